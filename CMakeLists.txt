@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.25)
+project(membisect VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  # No build type, so no NDEBUG: assertions stay on.
+  add_compile_options(-O2)
+endif()
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GCC 12 reports overlaps inside std::string that are not there.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+option(MEMBISECT_TESTS "Build the tests" ON)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS filesystem)
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(SQLiteCpp REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# The binary finds its helpers at ../lib/membisect.
+set(MEMBISECT_SUPPORT_DIR ${PROJECT_BINARY_DIR}/lib/membisect)
+
+# One library per part, so that a part can link only what it declares.
+function(membisect_part name)
+  cmake_parse_arguments(PART "" "" "SOURCES;USES;PRIVATE" ${ARGN})
+  add_library(${name} STATIC ${PART_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${PART_USES} PRIVATE fmt::fmt ${PART_PRIVATE})
+endfunction()
+
+add_subdirectory(model)
+add_subdirectory(harness)
+add_subdirectory(bisect)
+add_subdirectory(reports)
+add_subdirectory(cli)
+
+if(MEMBISECT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

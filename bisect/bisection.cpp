@@ -1,0 +1,242 @@
+#include "bisect/bisection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/verdict/judge.hpp"
+#include "harness/verdict/loop_runs.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+constexpr std::string_view name_of(Result result) {
+  return std::array{"good", "bad", "skipped"}.at(static_cast<std::size_t>(result));
+}
+
+/// The limits for all other trials, so that they are watched for as long as the bad end was.
+Limits learnt_from(const Trial& bad, Limits limits) {
+  limits.until_settled = false;
+  // A release that hangs must not hang the search.
+  if (!limits.timeout) limits.timeout = std::max(600.0, 10 * bad.seconds);
+  if (bad.ending != Ending::settled && bad.ending != Ending::duration) return limits;
+  const auto loop = step_loop(bad.series, limits.step_loop);
+  if (loop && loop->loop->iterations > 0) {
+    limits.steps = loop->loop->iterations;
+    limits.step_loop = loop->loop->identity();
+    limits.duration.reset();
+  } else if (!limits.duration) {
+    limits.duration = bad.seconds;
+  }
+  return limits;
+}
+
+class Bisection {
+ public:
+  Bisection(const BisectOptions& options, Bench& bench, Progress& progress)
+      : options_(options),
+        bench_(bench),
+        progress_(progress),
+        focus_{options.metric, options.limits.step_loop} {}
+
+  BisectResult run() {
+    const Seconds started = monotonic_seconds();
+    const std::vector<Lock> locks = bench_.resolve_ends({options_.good, options_.bad});
+    result_.good = locks[0];
+    result_.bad = locks[1];
+    result_.conclusion = compare_ends();
+    if (const std::string changed = bench_.changed_input(); !changed.empty()) {
+      result_.conclusion = {Outcome::inconclusive,
+                            changed +
+                                " changed while the trials ran, so they did not all run the same "
+                                "program; run the same command again"};
+    }
+    result_.seconds = monotonic_seconds() - started;
+    return result_;
+  }
+
+ private:
+  /// Nothing when the end did not run as asked; the result then holds its log.
+  std::optional<Trial> measure_end(const Lock& lock, const Limits& limits, const std::string& side,
+                                   const EnvSpec& spec) {
+    const std::string label = fmt::format("the {} end, {}", side, spec.label);
+    Measured measured =
+        bench_.measure_end(lock, limits, options_.fresh ? Reuse::never : Reuse::if_it_ran, label);
+    const Judgement judgement = judge(measured.trial, {.step_loop = focus_.step_loop});
+    const bool ran = ran_as_asked(measured.trial.ending);
+    record({spec.label, ran ? side + " end" : "skipped", judgement.reason}, &measured);
+    if (ran) return std::move(measured.trial);
+    result_.log_tail = measured.trial.log_tail;
+    result_.log = measured.trial.log;
+    broken_end_ = fmt::format("the {} end ({}) did not run: {}", side, spec.label, measured.trial.problem);
+    return std::nullopt;
+  }
+
+  Conclusion compare_ends() {
+    Limits first = options_.limits;
+    first.until_settled = !first.steps && !first.duration;
+    const auto bad = measure_end(result_.bad, first, "bad", options_.bad);
+    if (!bad) return {Outcome::inconclusive, broken_end_};
+    limits_ = learnt_from(*bad, options_.limits);
+    result_.steps = judge(*bad, {.step_loop = focus_.step_loop}).steps;
+    const auto good = measure_end(result_.good, limits_, "good", options_.good);
+    if (!good) return {Outcome::inconclusive, broken_end_};
+
+    if (const auto signature = find_signature(*good, *bad, focus_)) {
+      result_.finding = signature->finding;
+      progress_.note(fmt::format("following a {}", describe(signature->finding)));
+      return search(*signature, space_between(*signature, *good, *bad));
+    }
+    if (const auto reversed =
+            find_signature(*bad, *good, focus_)) {  // NOLINT(readability-suspicious-call-argument)
+      result_.finding = reversed->finding;
+      return {Outcome::reversed, "the good end is the worse one; swap --good and --bad to find the change"};
+    }
+    return explain_likeness(*good, *bad);
+  }
+
+  Conclusion explain_likeness(const Trial& good, const Trial& bad) {
+    std::vector<Finding> climbing;
+    for (const auto& [side, trial] : {std::pair("bad", &bad), std::pair("good", &good)}) {
+      const Judgement judgement = judge(*trial, {.step_loop = focus_.step_loop});
+      if (judgement.verdict == Verdict::inconclusive)
+        return {Outcome::inconclusive, fmt::format("at the {} end, {}", side, judgement.reason)};
+      if (focus_.metric && !judgement.peaks.contains(*focus_.metric)) {
+        return {Outcome::inconclusive, fmt::format("{} was not measured at the {} end; follow another metric",
+                                                   name_of(*focus_.metric), side)};
+      }
+      if (judgement.verdict == Verdict::grows) climbing.push_back(judgement.findings[0]);
+    }
+    if (climbing.empty()) {
+      return {Outcome::no_difference, fmt::format("neither end grows over {}, and their peaks agree",
+                                                  counted(result_.steps.value_or(0), "step"))};
+    }
+    result_.finding = climbing[0];
+    if (climbing.size() == 1) {
+      return {Outcome::inconclusive,
+              "one end grows, but not clearly more than the other over the steps that both ran; let them run "
+              "longer"};
+    }
+    return {Outcome::workload,
+            "both ends grow alike, so the cause is the program, or something that they share"};
+  }
+
+  SearchSpace space_between(const Signature& signature, const Trial& good, const Trial& bad) {
+    SearchSpace space{{point_of(result_.good), Result::good, classify(signature, good).bytes},
+                      {point_of(result_.bad), Result::bad, classify(signature, bad).bytes}};
+    space.values_between = [this](const auto&... arguments) {
+      return bench_.resolver().values_between(arguments...);
+    };
+
+    std::set<std::string> direct;
+    std::set<std::string> used;
+    for (const auto& [lock, trial] : {std::pair(&result_.good, &good), std::pair(&result_.bad, &bad)}) {
+      const Installed installed = bench_.inspect(*lock, "an end").value_or(Installed{});
+      used.merge(dependencies_in(installed));
+      for (const auto& [factor, distribution] : installed.distributions) {
+        if (!distribution.modules.empty() && distribution.url.empty()) space.unused.insert(factor);
+        for (const std::string& module : distribution.modules) {
+          if (trial->series.direct_imports.contains(module)) direct.insert(factor);
+          if (trial->series.modules.contains(module)) used.insert(factor);
+        }
+      }
+    }
+    std::erase_if(space.unused, [&](const std::string& factor) { return used.contains(factor); });
+
+    for (const std::string& factor : differing_factors(space.good.point, space.bad.point)) {
+      const bool leads = !is_package_factor(factor) || bench_.resolver().roots().contains(factor) ||
+                         direct.contains(factor) || factor == "torch";
+      if (leads) space.leading.push_back(factor);
+    }
+    // Cheap questions first: variables need no build, and Python needs all of one.
+    std::ranges::stable_sort(space.leading, {}, [&](const std::string& factor) {
+      return std::tuple(factor == "python", is_package_factor(factor), space.unused.contains(factor),
+                        !direct.contains(factor));
+    });
+    return space;
+  }
+
+  Conclusion search(const Signature& signature, const SearchSpace& space) {
+    seen_ = {{space.good.point, space.good}, {space.bad.point, space.bad}};
+    std::vector<Answer> history;
+    while (true) {
+      auto step = membisect::advance(space, history);
+      if (auto* conclusion = std::get_if<Conclusion>(&step)) return std::move(*conclusion);
+      const auto& next = std::get<NextTrial>(step);
+      history.push_back({next.question, answer(next, signature, space)});
+    }
+  }
+
+  Observation answer(const NextTrial& next, const Signature& signature, const SearchSpace& space) {
+    const Question& question = next.question;
+    const auto resolved = bench_.resolver().resolve(question.request);
+    const auto* lock = std::get_if<Lock>(&resolved);
+    const Point point = lock == nullptr ? question.request.target : point_of(*lock);
+    if (lock != nullptr && !question.confirming && seen_.contains(point)) return seen_.at(point);
+
+    const std::string name = label_of(point, space) + (question.confirming ? ", to confirm" : "");
+    const Reuse reuse = options_.fresh || question.confirming ? Reuse::never : Reuse::always;
+    const auto measured =
+        lock == nullptr
+            ? Unavailable{"it does not resolve:\n" + std::get<Unavailable>(resolved).why}
+            : bench_.measure(*lock, limits_, reuse,
+                             fmt::format("{} (about {} left)", name, counted(next.remaining, "trial")));
+    const auto* ran = std::get_if<Measured>(&measured);
+    const Classification seen = ran == nullptr ? Classification{.detail = std::get<Unavailable>(measured).why}
+                                               : classify(signature, ran->trial);
+    TrialSummary summary{name, std::string(name_of(seen.result)), seen.detail};
+    if (ran != nullptr && ran->trial.ending == Ending::crash)
+      summary.detail += ": " + last_lines(ran->trial.log_tail, 1);
+    record(summary, ran);
+    const Observation observation{point, seen.result, seen.bytes};
+    if (lock != nullptr) seen_.emplace(point, observation);
+    return observation;
+  }
+
+  /// Names a point by how it differs from the good end.
+  [[nodiscard]] std::string label_of(const Point& point, const SearchSpace& space) const {
+    constexpr std::size_t most_named = 3;
+    std::vector<std::string> factors = differing_factors(point, space.good.point);
+    if (factors.empty()) return options_.good.label;
+    const auto is_leading = [&](const std::string& factor) {
+      return std::ranges::count(space.leading, factor) > 0;
+    };
+    const auto leading = static_cast<std::size_t>(std::ranges::stable_partition(factors, is_leading).begin() -
+                                                  factors.begin());
+    const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
+    std::vector<std::string> parts;
+    for (std::size_t at = 0; at < named; ++at)
+      parts.push_back(factors[at] + " " + shown_value(value_in(point, factors[at])));
+    const auto others = static_cast<long long>(factors.size() - named);
+    return join(parts) + (others == 0 ? "" : " and " + counted(others, "other change"));
+  }
+
+  void record(TrialSummary summary, const Measured* measured) {
+    if (measured != nullptr) {
+      summary.trial = measured->trial.id;
+      summary.cached = measured->cached;
+      ++(measured->cached ? result_.trials_cached : result_.trials);
+    }
+    progress_.note(fmt::format("{}: {}, {}{}", summary.result, summary.environment,
+                               split(summary.detail, '\n')[0], summary.cached ? " (stored)" : ""));
+    result_.evidence.push_back(std::move(summary));
+  }
+
+  const BisectOptions& options_;
+  Bench& bench_;
+  Progress& progress_;
+  Focus focus_;
+  Limits limits_;
+  BisectResult result_;
+  std::string broken_end_;
+  std::map<Point, Observation> seen_;
+};
+
+}  // namespace
+
+BisectResult bisect(const BisectOptions& options, Bench& bench, Progress& progress) {
+  return Bisection(options, bench, progress).run();
+}
+
+}  // namespace membisect

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bisect/search/signature.hpp"
+#include "harness/runner/bench.hpp"
+#include "model/results.hpp"
+
+namespace membisect {
+
+struct BisectOptions {
+  EnvSpec good;
+  EnvSpec bad;
+  Limits limits;
+  std::optional<Metric> metric;
+  bool fresh = false;
+};
+
+/// Measures both ends, and runs the trials that the search asks for until it concludes.
+BisectResult bisect(const BisectOptions& options, Bench& bench, Progress& progress);
+
+}  // namespace membisect

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <variant>
+
+#include "model/environment.hpp"
+#include "model/results.hpp"
+
+namespace membisect {
+
+enum class Result : std::uint8_t { good, bad, skipped };
+
+/// What a trial showed, at the point that it really had: requirements can move more than was asked for.
+struct Observation {
+  Point point;
+  Result result = Result::skipped;
+  Bytes bytes = 0;  // how much of the bad end's signature it has
+};
+
+struct SearchSpace {
+  Observation good;
+  Observation bad;
+
+  /// The factors that are varied for their own sake, likeliest first. All others are dependencies, which
+  /// follow.
+  std::vector<std::string> leading;
+
+  /// Packages that the program never loaded and that no other package needs.
+  std::set<std::string> unused;
+
+  /// A factor's values strictly between two, in order from the first to the second.
+  std::function<std::vector<std::string>(const std::string&, const std::string&, const std::string&)>
+      values_between;
+};
+
+struct Question {
+  Request request;
+  bool confirming = false;  // to be answered by a new trial, never from an earlier one
+
+  bool operator==(const Question&) const = default;
+};
+
+struct Answer {
+  Question question;
+  Observation observation;
+};
+
+struct NextTrial {
+  Question question;
+  int remaining = 0;  // an estimate, with this one
+};
+
+/// The trial to run next, or the conclusion that `history` already supports.
+/// Untestable releases are stepped around and reported, never guessed.
+std::variant<NextTrial, Conclusion> advance(const SearchSpace& space, std::span<const Answer> history);
+
+}  // namespace membisect

@@ -1,0 +1,147 @@
+#include "bisect/search/signature.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/verdict/loop_runs.hpp"
+#include "harness/verdict/peaks.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+/// How far apart two ends must be in one metric: by both an amount and a share of the good end's figure.
+struct Margin {
+  Bytes bytes;
+  double share;
+
+  [[nodiscard]] bool separates(double good, double bad) const {
+    return bad - good >= std::max(static_cast<double>(bytes), share * good);
+  }
+};
+
+// Tensor bytes repeat exactly. The heap also holds libraries' caches and workspaces, which differ between
+// releases of a healthy program, and the operating system's figure also holds what malloc has not given back.
+Margin leak_margin(Metric metric) { return {metric == Metric::host_pss ? least_pss_growth : 128 * kib, 0.5}; }
+
+Margin peak_margin(Metric metric) {
+  constexpr std::array<Margin, all_metrics.size()> margins{{{mib, 0.1}, {16 * mib, 0.25}, {128 * mib, 0.5}}};
+  return margins.at(static_cast<std::size_t>(metric));
+}
+
+/// Where a trial lies between the good end (0) and the bad end (1). Between the two shares it is neither.
+struct Thresholds {
+  double good_up_to;
+  double bad_from;
+};
+
+// A leak that the good end lacks stands out even at a fraction of its size, as when there are two culprits.
+constexpr Thresholds new_leak{0.07, 0.15};
+constexpr Thresholds change_in_amount{0.2, 0.4};
+
+std::int64_t steps_of(const Trial& trial) {
+  const auto loop = step_loop(trial.series);
+  return loop ? loop->loop->iterations : 0;
+}
+
+double steps_of(const Growth& leak) {
+  return static_cast<double>(leak.iterations - leak.finding.onset.value_or(0));
+}
+
+Bytes largest_leak(const Trial& trial, Metric metric) {
+  for (const Growth& growth : growths_in(trial.series)) {
+    const Finding& finding = growth.finding;
+    if (finding.metric == metric && finding.shape == Shape::linear && !growth.in_setup) return finding.bytes;
+  }
+  return 0;
+}
+
+std::optional<Signature> leak_signature(const Trial& good, const Trial& bad, const Focus& focus) {
+  std::optional<Signature> best;
+  double best_weight = 0;
+  for (const Growth& growth : growths_in(bad.series, focus.step_loop)) {
+    const Metric metric = growth.finding.metric;
+    if (growth.finding.shape != Shape::linear || focus.metric.value_or(metric) != metric) continue;
+    const auto good_rate = rate_like(growth, good.series);
+    const auto bad_rate = rate_like(growth, bad.series);
+    const double steps = steps_of(growth);
+    if (!good_rate || !bad_rate || !leak_margin(metric).separates(*good_rate * steps, *bad_rate * steps))
+      continue;
+    const double weight = explanatory_weight(metric, (*bad_rate - *good_rate) * steps);
+    if (weight <= best_weight) continue;
+    best = Signature{growth.finding, growth, *good_rate, *bad_rate};
+    best_weight = weight;
+  }
+  return best;
+}
+
+std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, const Focus& focus) {
+  std::optional<Signature> best;
+  for (const Metric metric : all_metrics) {
+    const auto low = peak_of(good.series, metric);
+    const auto high = peak_of(bad.series, metric);
+    if (focus.metric.value_or(metric) != metric || !low || !high) continue;
+    // Where both ends leak, their peaks differ by as much as leaks that count as alike.
+    const Bytes allowance = std::min(largest_leak(good, metric), largest_leak(bad, metric)) / 2;
+    if (!peak_margin(metric).separates(static_cast<double>(low->own),
+                                       static_cast<double>(high->own - allowance)))
+      continue;
+    const Finding finding{.kind = Kind::peak,
+                          .metric = metric,
+                          .rank = high->rank,
+                          .process = high->in_worker ? "worker" : "main",
+                          .bytes = high->own - low->own};
+    const auto weight = [](const Finding& one) {
+      return explanatory_weight(one.metric, static_cast<double>(one.bytes));
+    };
+    if (best && weight(finding) <= weight(best->finding)) continue;
+    best = Signature{finding, std::nullopt, static_cast<double>(low->own), static_cast<double>(high->own),
+                     std::min(steps_of(good), steps_of(bad)) / 2};
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Signature> find_signature(const Trial& good, const Trial& bad, const Focus& focus) {
+  auto leak = leak_signature(good, bad, focus);
+  // A good end that did none of the steps has a low peak for that reason alone.
+  if (steps_of(good) == 0 && steps_of(bad) > 0) return leak;
+  auto peak = peak_signature(good, bad, focus);
+  // A leak raises the peak too, and is the better account of it unless it is a small part.
+  return leak && (!peak || 4 * leak->finding.bytes >= peak->finding.bytes) ? leak : peak;
+}
+
+Classification classify(const Signature& signature, const Trial& trial) {
+  if (!ran_as_asked(trial.ending)) return {.detail = trial.problem};
+  const Metric metric = signature.finding.metric;
+  std::optional<double> level;
+  if (signature.leak) {
+    level = rate_like(*signature.leak, trial.series);
+  } else if (const auto peak = peak_of(trial.series, metric)) {
+    level = static_cast<double>(peak->own);
+  }
+  if (!level) return {.detail = fmt::format("it did not run far enough to measure {}", name_of(metric))};
+
+  const std::string size = format_size(std::llround(*level));
+  Classification seen{.bytes = std::llround(*level * (signature.leak ? steps_of(*signature.leak) : 1)),
+                      .detail = signature.leak ? size + " per step" : "peak of " + size};
+  const double gap = signature.bad_level - signature.good_level;
+  const Thresholds thresholds =
+      signature.leak && signature.good_level < gap / 10 ? new_leak : change_in_amount;
+  const double position = (*level - signature.good_level) / gap;
+  if (position >= thresholds.bad_from) {
+    seen.result = Result::bad;
+  } else if (position > thresholds.good_up_to) {
+    seen.detail += ", which is like neither end";
+  } else if (steps_of(trial) < signature.least_steps) {
+    seen.detail = "it ended after only " + counted(steps_of(trial), "step");
+  } else {
+    seen.result = Result::good;
+  }
+  return seen;
+}
+
+}  // namespace membisect

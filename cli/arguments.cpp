@@ -1,0 +1,181 @@
+#include "cli/arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "model/errors.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+constexpr const char* examples = R"(
+ENV is PACKAGE==VERSION,... or a name in membisect.toml, a venv or conda prefix, or 'current'.
+
+Examples:
+  membisect --good numpy==2.2.6 --bad numpy==2.3.1 -- python sample.py
+  membisect --good ~/venvs/old --bad ~/venvs/new -- python train.py
+  membisect run current -- python train.py
+  membisect report)";
+
+std::optional<std::int64_t> parse_count(std::string_view text) {
+  std::int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(count) : std::nullopt;
+}
+
+/// An option whose value `parse` must turn into something positive.
+void add_quantity(CLI::App& app, const std::string& name, auto& target, auto parse,
+                  const std::string& example, const std::string& help) {
+  app.add_option_function<std::string>(
+      name,
+      [&target, name, parse, example](const std::string& text) {
+        const auto value = parse(text);
+        if (!value || *value <= 0)
+          throw UsageError(fmt::format("{}: '{}' is not valid; write it like {}", name, text, example));
+        target = *value;
+      },
+      help + ", such as " + example);
+}
+
+void add_output_options(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--json", arguments.json, "Print one JSON document and nothing else on stdout");
+  app.add_option("--state", arguments.state, "Folder for results and logs (default .membisect)");
+  app.add_option("--config", arguments.config, "Configuration (default: the nearest membisect.toml)");
+}
+
+void add_trial_options(CLI::App& app, Arguments& arguments) {
+  add_output_options(app, arguments);
+  Limits& limits = arguments.limits;
+  app.add_option("--workload", arguments.workload,
+                 "A workload in membisect.toml, in place of a command after --");
+  add_quantity(app, "--steps", limits.steps, parse_count, "200", "Stop the workload after this many steps");
+  add_quantity(app, "--duration", limits.duration, parse_duration, "90s",
+               "Stop the workload after this long");
+  add_quantity(app, "--timeout", limits.timeout, parse_duration, "10m", "Give up on a trial after this long");
+  app.add_option_function<std::string>(
+      "--step",
+      [&limits](const std::string& place) {
+        if (!contains(place, ":") || !parse_count(place.substr(place.rfind(':') + 1))) {
+          throw UsageError(fmt::format("--step: '{}' is not FILE:LINE; write it like train.py:31", place));
+        }
+        limits.step_loop = place;
+      },
+      "The loop to count as a step, as FILE:LINE");
+  app.footer(examples);
+}
+
+void add_bisect(CLI::App& app, Arguments& arguments) {
+  CLI::App& bisect = *app.add_subcommand(
+      "bisect", "Find the change between two environments that brings the growth (the default)");
+  bisect.add_option("--good", arguments.good, "The ENV that is fine")->required();
+  bisect.add_option("--bad", arguments.bad, "The ENV that grows")->required();
+  bisect.add_option_function<std::string>(
+      "--metric",
+      [&arguments](const std::string& name) {
+        std::vector<std::string> names;
+        for (const Metric metric : all_metrics) {
+          if (names.emplace_back(name_of(metric)) == name) arguments.metric = metric;
+        }
+        if (!arguments.metric)
+          throw UsageError(fmt::format("--metric: '{}' is not measured; {}", name, suggest(name, names)));
+      },
+      "The metric to follow: cpu.tensors, host.heap or host.pss");
+  bisect.add_flag("--fresh", arguments.fresh, "Use no stored trial");
+  bisect.add_flag("--no-reduce")->description("Write no reproducer (this version writes none)");
+  add_trial_options(bisect, arguments);
+}
+
+void add_run(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = *app.add_subcommand("run", "Tell whether memory grows in one environment");
+  run.callback([&arguments] { arguments.subcommand = Subcommand::run; });
+  run.add_option("ENV", arguments.environment, "The environment")->required();
+  add_quantity(run, "--min-growth", arguments.min_growth, parse_size, "1MiB",
+               "Total growth below which a climb is no finding");
+  run.add_flag("--in-place", arguments.in_place, "Use the real working folder, not a throwaway view");
+  run.add_flag("--git-bisect")->description("Exit 128 in place of 2 and 3, so that git bisect run stops");
+  add_trial_options(run, arguments);
+}
+
+void add_report(CLI::App& app, Arguments& arguments) {
+  CLI::App& report = *app.add_subcommand("report", "Show a stored result again; without an ID, list them");
+  report.callback([&arguments] { arguments.subcommand = Subcommand::report; });
+  add_quantity(report, "ID", arguments.id, parse_count, "3", "The result's number");
+  add_output_options(report, arguments);
+}
+
+/// Puts the subcommand first, where the parser wants it, and supplies the default one.
+void lead_with_subcommand(std::vector<std::string>& words) {
+  const std::vector<std::string> names{"bisect", "run", "report"};
+  std::size_t at = 0;
+  while (at < words.size() &&
+         (words[at] == "--json" || words[at].starts_with("--state") || words[at].starts_with("--config"))) {
+    at += words[at] == "--state" || words[at] == "--config" ? 2 : 1;
+  }
+  if (at >= words.size() || words[at].starts_with('-')) {
+    if (words[0] != "-h" && words[0] != "--help" && words[0] != "--version")
+      words.insert(words.begin(), "bisect");
+    return;
+  }
+  if (std::ranges::count(names, words[at]) == 0)
+    throw UsageError(fmt::format("unknown command '{}'; {}", words[at], suggest(words[at], names)));
+  const auto subcommand = words.begin() + static_cast<std::ptrdiff_t>(at);
+  std::rotate(words.begin(), subcommand, subcommand + 1);
+}
+
+[[noreturn]] void reject_extra(const CLI::App& subcommand, const std::string& word) {
+  if (!word.starts_with('-'))
+    throw UsageError(fmt::format(
+        "unexpected '{}'; the workload's command goes after --, as in: -- python train.py", word));
+  std::vector<std::string> options;
+  for (const CLI::Option* option : subcommand.get_options()) {
+    if (option->nonpositional()) options.push_back(option->get_name());
+  }
+  throw UsageError(
+      fmt::format("'{}' has no option {}; {}", subcommand.get_name(), word, suggest(word, options)));
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
+  Arguments arguments;
+  if (const auto divider = std::ranges::find(words, "--"); divider != words.end()) {
+    arguments.command.assign(divider + 1, words.end());
+    words.erase(divider, words.end());
+  }
+  if (words.empty())
+    throw UsageError(
+        "give two environments, as in: membisect --good ENV --bad ENV -- python train.py (see membisect "
+        "--help)");
+  lead_with_subcommand(words);
+
+  CLI::App app("Names the package and release that make a program's memory grow.", "membisect");
+  app.set_version_flag("--version", "membisect " MEMBISECT_VERSION);
+  app.require_subcommand(1);
+  add_bisect(app, arguments);
+  add_run(app, arguments);
+  add_report(app, arguments);
+  app.footer(examples);
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    // A misspelt option often shows first as a missing one.
+    for (const CLI::App* subcommand : app.get_subcommands()) {
+      if (const auto extra = subcommand->remaining(); !extra.empty()) reject_extra(*subcommand, extra[0]);
+    }
+    throw UsageError(fmt::format("{}; see membisect {} --help", error.what(), words[0]));
+  }
+  return arguments;
+}
+
+bool asks_for_git_bisect(const std::vector<std::string>& words) {
+  return std::ranges::find(words, "--git-bisect") < std::ranges::find(words, "--");
+}
+
+}  // namespace membisect

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/finding.hpp"
+#include "model/trial.hpp"
+
+namespace membisect {
+
+enum class Subcommand : std::uint8_t { bisect, run, report };
+
+struct Arguments {
+  Subcommand subcommand = Subcommand::bisect;
+  bool json = false;
+  std::string config;
+  std::string state = ".membisect";
+
+  std::string workload;
+  std::vector<std::string> command;
+  Limits limits;
+
+  std::string good;
+  std::string bad;
+  std::optional<Metric> metric;
+  bool fresh = false;
+
+  std::string environment;
+  Bytes min_growth = mib;
+  bool in_place = false;
+
+  std::optional<std::int64_t> id;
+};
+
+/// Nothing when the help or the version was asked for, and has been printed.
+std::optional<Arguments> parse_arguments(std::vector<std::string> words);
+
+/// Known apart from parsing, because it also changes the exit code of a usage error.
+bool asks_for_git_bisect(const std::vector<std::string>& words);
+
+}  // namespace membisect

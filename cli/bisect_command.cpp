@@ -1,0 +1,27 @@
+#include "bisect/bisection.hpp"
+#include "cli/commands.hpp"
+#include "cli/session.hpp"
+#include "harness/config/workload_choice.hpp"
+#include "reports/json_report.hpp"
+#include "reports/terminal_progress.hpp"
+
+namespace membisect {
+
+int bisect_command(const Arguments& arguments) {
+  const Config config = load_config(arguments);
+  const Workload workload = choose_workload(arguments.command, arguments.workload, config);
+  const BisectOptions options{checked_env(arguments.good, "--good", config, workload),
+                              checked_env(arguments.bad, "--bad", config, workload), arguments.limits,
+                              arguments.metric, arguments.fresh};
+  Store store(arguments.state);
+  TerminalProgress progress;
+  Bench bench(workload, store, progress);
+  const BisectResult result = bisect(options, bench, progress);
+  progress.clear();
+  show(store.add_result(document_of(result, options.good.label, options.bad.label, workload)), arguments);
+  const Outcome outcome = result.conclusion.outcome;
+  return outcome == Outcome::inconclusive || outcome == Outcome::confounded ? exit_code::cannot_tell
+                                                                            : exit_code::answered;
+}
+
+}  // namespace membisect

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace membisect {
+
+namespace exit_code {
+constexpr int answered = 0;
+constexpr int growth = 1;
+constexpr int usage = 2;
+constexpr int failure = 3;
+constexpr int cannot_tell = 125;
+constexpr int stop_git_bisect = 128;
+constexpr int interrupted = 130;
+}  // namespace exit_code
+
+int bisect_command(const Arguments& arguments);
+int run_command(const Arguments& arguments);
+int report_command(const Arguments& arguments);
+
+}  // namespace membisect

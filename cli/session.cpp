@@ -1,0 +1,38 @@
+#include "cli/session.hpp"
+
+#include <cstdio>
+#include <cstring>
+
+#include "harness/config/env_text.hpp"
+#include "harness/config/workload_choice.hpp"
+#include "model/errors.hpp"
+#include "reports/json_report.hpp"
+#include "reports/text_report.hpp"
+
+namespace membisect {
+
+Config load_config(const Arguments& arguments) {
+  return arguments.config.empty() ? find_config(std::filesystem::current_path())
+                                  : read_config(arguments.config);
+}
+
+EnvSpec checked_env(const std::string& text, const std::string& place, const Config& config,
+                    const Workload& workload) {
+  EnvSpec spec = parse_env(text, config, place);
+  check_workload(workload, spec);
+  return spec;
+}
+
+void show(const StoredResult& result, const Arguments& arguments) {
+  const std::string document = stamped_document(result.document, result.id, result.created);
+  print(arguments.json ? document : text_of_result(document));
+}
+
+void print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Failure(std::string("cannot print the result (") + std::strerror(errno) +
+                  "); membisect report shows it again");
+  }
+}
+
+}  // namespace membisect

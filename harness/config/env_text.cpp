@@ -1,0 +1,195 @@
+#include "harness/config/env_text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/system/files.hpp"
+#include "harness/system/installation.hpp"
+#include "model/errors.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+bool is_made_of(std::string_view text, std::string_view punctuation) {
+  return !text.empty() && std::ranges::all_of(text, [&](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
+           punctuation.find(letter) != std::string_view::npos;
+  });
+}
+
+fs::path python_in(const fs::path& prefix) {
+  for (const char* name : {"python", "python3"}) {
+    std::error_code unreadable;
+    if (fs::exists(prefix / "bin" / name, unreadable)) return fs::canonical(prefix) / "bin" / name;
+  }
+  return {};
+}
+
+EnvSpec base_named(const std::string& name, const Config& config, const std::string& place) {
+  if (const auto unusable = config.unusable_environments.find(name);
+      unusable != config.unusable_environments.end()) {
+    throw UsageError(unusable->second);
+  }
+  if (const auto defined = config.environments.find(name); defined != config.environments.end())
+    return defined->second;
+  if (name == "current") {
+    for (const char* program : {"python", "python3"}) {
+      if (const auto python = find_in_path(program, environment_variable("PATH")))
+        return {.base_python = *python};
+    }
+    throw UsageError(place +
+                     ": 'current' is the Python on PATH, and there is none; activate an environment first");
+  }
+  const fs::path path = expand_home(name);
+  if (const fs::path python = python_in(path); !python.empty()) return {.base_python = python};
+
+  std::string problem;
+  std::error_code unreadable;
+  if (fs::is_directory(path, unreadable)) {
+    problem =
+        fmt::format("the folder {} has no bin/python; give the top folder of a venv or conda prefix", name);
+  } else if (fs::exists(path, unreadable)) {
+    problem = fmt::format(
+        "{} is a file, which this version cannot read as an ENV; list the packages as PACKAGE==VERSION",
+        name);
+  } else if (contains(name, "/")) {
+    problem = fmt::format("there is no folder {}; check the path", name);
+  } else if (contains(name, "-cu") && config.environments.empty()) {
+    problem = fmt::format("'{}' names a GPU, and {}", name, unsupported_key("gpu"));
+  } else {
+    std::vector<std::string> names{"current"};
+    for (const auto& [known, spec] : config.environments) names.push_back(known);
+    problem = fmt::format("no environment is named '{0}'; {1} (a package is written {0}==VERSION)", name,
+                          suggest(name, names));
+  }
+  throw UsageError(fmt::format("{}: {}", place, problem));
+}
+
+void apply_item(EnvSpec& spec, const std::string& item, const std::string& place) {
+  const std::size_t sign = item.find_first_of("=<>!~");
+  std::string name(trimmed(item.substr(0, sign)));
+  const bool is_key =
+      name.starts_with("env.") || name.starts_with("var.") || std::ranges::count(plain_env_keys(), name) > 0;
+  if (is_key || (item[sign] == '=' && item.compare(sign, 2, "==") != 0)) {
+    // python==3.12 is an easy slip, and can mean only one thing.
+    const std::size_t value = item.find('=') + (name == "python" && item.compare(sign, 2, "==") == 0 ? 2 : 1);
+    return set_key(spec, item.substr(0, item.find('=')), item.substr(value), place);
+  }
+  const bool is_conda = name.starts_with("conda.");
+  if (is_conda) name.erase(0, std::string_view("conda.").size());
+  add_package(spec, name, item.substr(sign), is_conda ? Installer::conda : Installer::as_in_base, place);
+}
+
+void check_specifier(const std::string& name, const std::string& specifier, Installer installer,
+                     const std::string& place) {
+  for (const std::string_view clause : split(specifier, ',')) {
+    std::string_view version = clause.substr(std::min(clause.find_first_not_of("=<>!~"), clause.size()));
+    if (version.ends_with(".*")) version.remove_suffix(2);
+    // conda has versions that PEP 440 has not, and VERSION=BUILD.
+    const bool valid =
+        installer == Installer::conda ? is_made_of(version, "._*+!=") : Version::parse(version).has_value();
+    if (valid && version.size() < clause.size() && !std::isalnum(static_cast<unsigned char>(clause[0])))
+      continue;
+    throw UsageError(fmt::format(
+        "{}: '{}' is not a version of {}; write a release such as 2.5.1, and a comma between items", place,
+        version, name));
+  }
+}
+
+}  // namespace
+
+const std::vector<std::string>& plain_env_keys() {
+  static const std::vector<std::string> keys{"python", "gpu",    "gpus",      "driver", "cuda", "cudnn",
+                                             "nccl",   "cublas", "allocator", "image",  "rev"};
+  return keys;
+}
+
+std::string unsupported_key(const std::string& key) {
+  if (key == "python") return "";
+  if (key == "image") return "this version does not run containers; remove 'image'";
+  if (key == "rev") return "this version does not vary git revisions; remove 'rev'";
+  return fmt::format("this version measures only on the CPU; name packages in place of '{}'", key);
+}
+
+void set_key(EnvSpec& spec, const std::string& key, const std::string& value, const std::string& place) {
+  const auto fail = [&](const std::string& message) {
+    throw UsageError(fmt::format("{}: {}", place, message));
+  };
+  if (key.starts_with("env.") || key.starts_with("var.")) {
+    if (!is_made_of(key.substr(4), "_-"))
+      fail(fmt::format("'{}' needs a name of letters, digits and '_' after the dot", key));
+    (key[0] == 'e' ? spec.env : spec.vars)[key.substr(4)] = value;
+  } else if (key == "python") {
+    if (!value.starts_with("3.") || !Version::parse(value)) {
+      fail(fmt::format("'{}' is not a Python version; write one such as python=3.12", value));
+    }
+    if (Version::parse(value) < Version::parse("3.8"))
+      fail("the probe needs Python 3.8 or later; choose a newer one");
+    spec.python = value;
+  } else if (std::ranges::count(plain_env_keys(), key) > 0) {
+    fail(unsupported_key(key));
+  } else {
+    std::vector<std::string> keys = plain_env_keys();
+    const std::string variable = contains(key, ".") ? key.substr(key.find('.') + 1) : "NAME";
+    keys.insert(keys.end(), {"env." + variable, "var." + variable});
+    const std::string hint =
+        Version::parse(value) ? fmt::format(" (a package is written {}=={})", key, value) : "";
+    fail(fmt::format("unknown key '{}'; {}{}", key, suggest(key, keys), hint));
+  }
+}
+
+void add_package(EnvSpec& spec, const std::string& name, const std::string& version, Installer installer,
+                 const std::string& place) {
+  const std::size_t bracket = std::min(name.find('['), name.size());
+  PackageRequest request{name.substr(0, bracket), name.substr(bracket), version, installer, place};
+  if (!is_made_of(request.name, "-_.") || name[0] == '-' ||
+      (bracket < name.size() && !is_made_of(request.extras, "[]-_.,"))) {
+    throw UsageError(fmt::format("{}: '{}' is not a package name; write PACKAGE==VERSION", place, name));
+  }
+  std::erase(request.specifier, ' ');
+  if (request.specifier == "*" || request.specifier == "==*") {
+    request.specifier.clear();
+  } else {
+    if (request.specifier.find_first_of("=<>!~") != 0) request.specifier.insert(0, "==");
+    check_specifier(request.name, request.specifier, installer, place);
+  }
+  const std::string factor = package_factor(request.name);
+  if (factor == "python")
+    return set_key(spec, factor, version.substr(std::min(version.find('3'), version.size())), place);
+  const auto earlier = spec.packages.find(factor);
+  if (installer == Installer::as_in_base && earlier != spec.packages.end())
+    request.installer = earlier->second.installer;
+  spec.packages[factor] = request;
+}
+
+EnvSpec parse_env(const std::string& text, const Config& config, const std::string& place) {
+  const std::string where = fmt::format("{} {}", place, text);
+  if (trimmed(text).empty())
+    throw UsageError(place + " is empty; give an ENV, such as numpy==2.2.6 or current");
+  std::vector<std::string> items;
+  EnvSpec spec;
+  bool is_first = true;
+  for (const std::string_view raw : split(text, ',')) {
+    const std::string piece(trimmed(raw));
+    const std::size_t sign = piece.find_first_of("=<>");
+    const bool starts_item =
+        sign != std::string::npos && std::isalnum(static_cast<unsigned char>(piece[0])) != 0;
+    if (std::exchange(is_first, false) && (!starts_item || !python_in(piece).empty())) {
+      spec = base_named(piece, config, where);
+    } else if (starts_item) {
+      items.push_back(piece);
+    } else if (!items.empty() && !piece.empty()) {
+      items.back() += "," + std::string(raw);
+    } else if (!piece.empty()) {
+      throw UsageError(fmt::format("{}: '{}' is no item; write PACKAGE==VERSION or key=value", where, piece));
+    }
+  }
+  for (const std::string& item : items) apply_item(spec, item, where);
+  spec.label = text;
+  return spec;
+}
+
+}  // namespace membisect

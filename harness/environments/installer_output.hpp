@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "harness/system/process.hpp"
+#include "model/errors.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+
+/// Why an installer refused. Throws Failure when the machine or the network is at fault: a release must not
+/// be stepped around for that.
+inline Unavailable refusal(const std::string& installer, const ExitStatus& status,
+                           const std::string& message) {
+  const std::string said = last_lines(message, 8);
+  const std::string lower = lowercase(message);
+  const auto mentions = [&](std::initializer_list<std::string_view> signs) {
+    return std::ranges::any_of(signs, [&](std::string_view sign) { return contains(lower, sign); });
+  };
+  if (mentions({"no space left", "disk quota"})) {
+    throw Failure(installer + " ran out of disk space; free some, or move MEMBISECT_CACHE:\n" + said);
+  }
+  if (status.stopped || status.signal != 0 ||
+      mentions({"error sending request", "dns error", "server error", "timed out", "network timeout",
+                "connection reset", "error decoding response", "could not resolve host",
+                "couldn't resolve host", "could not connect", "couldn't connect"})) {
+    throw Failure(
+        installer +
+        " could not finish; check the network and the index settings, then run the same command again:\n" +
+        said);
+  }
+  return {said};
+}
+
+}  // namespace membisect

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/environments/pip_settings.hpp"
+
+namespace membisect {
+
+/// The package's versions on a page of the simple repository API, in JSON or HTML, without the yanked ones.
+std::vector<std::string> versions_on_page(std::string_view page, const std::string& package);
+
+/// The package's versions at the first index that has it, as uv chooses, and at the find-links places.
+std::vector<std::string> list_versions(const Indexes& indexes, const std::string& package);
+
+}  // namespace membisect

@@ -1,0 +1,252 @@
+#include "harness/environments/resolver.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/environments/package_index.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+Point software_of(Point point) {
+  std::erase_if(point,
+                [](const auto& entry) { return entry.first != "python" && !is_package_factor(entry.first); });
+  return point;
+}
+
+Installer installer_of(const std::string& value) {
+  return value.starts_with(conda_mark) ? Installer::conda : Installer::pip;
+}
+
+Installer installer_for(const std::string& factor, const PackageRequest& request,
+                        const std::optional<Lock>& base) {
+  if (request.installer != Installer::as_in_base) return request.installer;
+  return base ? installer_of(value_in(point_of(*base), factor)) : Installer::pip;
+}
+
+std::string nearest_releases(const std::vector<std::string>& listed, const Version& wanted) {
+  std::set<Version> releases;
+  for (const std::string& text : listed) {
+    if (const auto version = Version::parse(text); version && !version->is_prerelease())
+      releases.insert(*version);
+  }
+  std::vector<std::string> nearest;
+  const auto above = releases.upper_bound(wanted);
+  if (above != releases.begin()) nearest.push_back(std::prev(above)->text());
+  if (above != releases.end()) nearest.push_back(above->text());
+  return join(nearest, " or ");
+}
+
+}  // namespace
+
+Resolver::Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch)
+    : uv_(uv),
+      pythons_(pythons),
+      solver_(uv, pythons, workload.requirements, scratch),
+      requirements_(workload.requirements) {
+  std::erase_if(requirements_, [](const std::string& line) { return line.starts_with('-'); });
+}
+
+Resolver::End Resolver::prepare(const EnvSpec& spec) {
+  End end{spec};
+  for (const auto& [factor, request] : spec.packages) {
+    roots_.insert(factor);
+    if (!request.extras.empty()) extras_[factor] = request.extras;
+  }
+  if (spec.base_python.empty()) return end;
+  const Installed installed = read_installed(spec.base_python);
+  if (Version::parse(major_minor(installed.python_version)) < Version::parse("3.8")) {
+    throw UsageError(
+        fmt::format("{} has Python {}; the probe needs 3.8 or later", spec.label, installed.python_version));
+  }
+  end.base = solver_.adopt(installed);
+  const auto dependencies = dependencies_in(installed);
+  for (const auto& [factor, value] : point_of(*end.base)) {
+    // torch leads its own libraries even where something else brought it in.
+    if (is_package_factor(factor) && (!dependencies.contains(factor) || factor == "torch"))
+      roots_.insert(factor);
+  }
+  return end;
+}
+
+std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
+  std::vector<End> ends;
+  std::vector<std::string> pythons;
+  for (const EnvSpec& spec : specs) {
+    const End& end = ends.emplace_back(prepare(spec));
+    if (!spec.python.empty() || end.base)
+      pythons = {spec.python.empty() ? major_minor(end.base->python_version) : spec.python};
+  }
+  if (pythons.empty()) {
+    if (const auto usual = pythons_.find("")) pythons.push_back(major_minor(usual->version));
+    for (const char* other : {"3.12", "3.11", "3.10", "3.13", "3.9", "3.14", "3.8"}) {
+      if (std::ranges::count(pythons, other) == 0) pythons.emplace_back(other);
+    }
+  }
+  std::string first_problem;
+  for (const std::string& python : pythons) {
+    std::vector<Lock> locks;
+    std::string why;
+    for (const End& end : ends) {
+      auto resolved = resolve_end(end, python);
+      if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
+        why = refused->why;
+        if (!first_problem.empty()) break;
+        require_releases(end.spec, end.base);
+        first_problem = fmt::format(
+            "{} cannot be installed; change a version, or choose a Python with python=VERSION:\n{}",
+            end.spec.label, why);
+        break;
+      }
+      Lock& lock = locks.emplace_back(std::get<Lock>(std::move(resolved)));
+      lock.env = end.spec.env;
+      lock.vars = end.spec.vars;
+    }
+    if (locks.size() == ends.size()) {
+      for (const Lock& lock : locks) {
+        resolved_.emplace(software_of(point_of(lock)),
+                          lock.existing_python.empty() ? lock : solver_.as_layer(lock));
+      }
+      return locks;
+    }
+    if (!contains(lowercase(why), "python")) break;
+  }
+  throw UsageError(first_problem);
+}
+
+OrUnavailable<Lock> Resolver::resolve_end(const End& end, const std::string& python) {
+  Wish wish{.python = end.spec.python.empty() ? python : end.spec.python};
+  for (const auto& [factor, request] : end.spec.packages) {
+    if (installer_for(factor, request, end.base) == Installer::conda) {
+      wish.conda[factor] = (factor == "torch" ? "pytorch" : request.name) + request.specifier;
+    } else {
+      wish.pip[factor] = factor + request.extras + request.specifier;
+    }
+  }
+  if (!end.base) return solver_.solve(wish);
+
+  Point target = point_of(*end.base);
+  const bool keeps_python =
+      end.spec.python.empty() || (target["python"] + ".").starts_with(end.spec.python + ".");
+  const auto is_met = [&](const std::string& line) {
+    const std::string factor = required_factor(line);
+    return target.contains(factor) && line.find_first_of("=<>~@[") == std::string::npos;
+  };
+  if (keeps_python && end.spec.packages.empty() && std::ranges::all_of(requirements_, is_met))
+    return *end.base;
+  if (!keeps_python) target["python"] = end.spec.python;
+  for (const auto& [factor, request] : end.spec.packages) target.erase(factor);
+  return solve_holding({target, {}}, wish);
+}
+
+void Resolver::add_to_wish(Wish& wish, const std::string& factor, const std::string& value,
+                           const std::string& specifier) const {
+  if (installer_of(value) == Installer::conda) {
+    wish.conda.emplace(factor, solver_.conda_name(factor) + specifier);
+  } else if (const std::size_t at = value.find('@'); at != std::string::npos) {
+    wish.pip.emplace(factor, factor + " " + value.substr(at));
+  } else {
+    wish.pip.emplace(factor, factor + value_in(extras_, factor) + specifier);
+  }
+}
+
+OrUnavailable<Lock> Resolver::solve_holding(const Request& request, const Wish& on_top) {
+  // First with every root held; failing that, the roots that are not required may give way.
+  OrUnavailable<Lock> solved;
+  std::optional<Wish> tried;
+  for (const bool hold_roots : {true, false}) {
+    Wish wish{value_in(request.target, "python"), on_top.pip, on_top.conda, request.target};
+    for (const auto& [factor, value] : request.target) {
+      const bool is_required = request.required.contains(factor);
+      if (!is_package_factor(factor) || (!is_required && !roots_.contains(factor))) continue;
+      add_to_wish(wish, factor, value, is_required || hold_roots ? "==" + without_installer(value) : "");
+    }
+    if (!hold_roots && !wish.conda.empty() && !request.required.contains("python"))
+      wish.python = major_minor(wish.python);
+    if (tried &&
+        std::tie(tried->python, tried->pip, tried->conda) == std::tie(wish.python, wish.pip, wish.conda))
+      break;
+    solved = solver_.solve(wish);
+    if (std::holds_alternative<Lock>(solved)) break;
+    tried = wish;
+  }
+  return solved;
+}
+
+OrUnavailable<Lock> Resolver::resolve(const Request& request) {
+  Point software = software_of(request.target);
+  if (!resolved_.contains(software)) {
+    auto solved = solve_holding({software, request.required}, {});
+    if (std::holds_alternative<Unavailable>(solved)) return solved;
+    software = point_of(std::get<Lock>(solved));
+    // The first lock for a point stays, so that one point always means one environment.
+    resolved_.emplace(software, std::get<Lock>(solved));
+  }
+  for (const std::string& factor : request.required) {
+    const std::string wanted = value_in(request.target, factor);
+    if (is_package_factor(factor) && !wanted.empty() && value_in(software, factor) != wanted) {
+      return Unavailable{
+          fmt::format("the installer's settings do not allow {} {}", factor, without_installer(wanted))};
+    }
+  }
+  Lock lock = resolved_.at(software);
+  lock.env.clear();
+  lock.vars.clear();
+  for (const auto& [factor, value] : request.target) {
+    if (factor.starts_with("env.") || factor.starts_with("var."))
+      (factor[0] == 'e' ? lock.env : lock.vars)[factor.substr(4)] = value.substr(1);
+  }
+  return lock;
+}
+
+const std::vector<std::string>& Resolver::listed(const std::string& factor, Installer installer) {
+  const std::pair key(factor, installer);
+  if (!listed_.contains(key)) {
+    listed_[key] = installer == Installer::conda ? micromamba_versions(solver_.conda_name(factor))
+                                                 : list_versions(uv_.indexes(), factor);
+  }
+  return listed_.at(key);
+}
+
+void Resolver::require_releases(const EnvSpec& spec, const std::optional<Lock>& base) {
+  for (const auto& [factor, request] : spec.packages) {
+    const Installer installer = installer_for(factor, request, base);
+    const auto versions = installer == Installer::conda && factor != "torch"
+                              ? micromamba_versions(request.name)
+                              : listed(factor, installer);
+    const char* source = installer == Installer::conda ? "conda's channels have" : "the index has";
+    if (versions.empty()) {
+      throw UsageError(fmt::format("{}: {} no package named {}; check the spelling and your index settings",
+                                   request.place, source, request.name));
+    }
+    const auto wanted =
+        request.specifier.starts_with("==") ? Version::parse(request.specifier.substr(2)) : std::nullopt;
+    if (wanted && std::ranges::none_of(
+                      versions, [&](const std::string& text) { return Version::parse(text) == wanted; })) {
+      throw UsageError(fmt::format("{}: {} no release {} of {}; try {}", request.place, source,
+                                   wanted->text(), request.name, nearest_releases(versions, *wanted)));
+    }
+  }
+}
+
+std::vector<std::string> Resolver::values_between(const std::string& factor, const std::string& from,
+                                                  const std::string& to) {
+  if (factor == "python") {
+    std::vector<std::string> minors;
+    for (int minor = 8; minor < 40; ++minor) minors.push_back(fmt::format("3.{}", minor));
+    return releases_between(minors, major_minor(from), major_minor(to));
+  }
+  const std::string first = without_installer(from);
+  const std::string last = without_installer(to);
+  if (!is_package_factor(factor) || !Version::parse(first) || !Version::parse(last)) return {};
+  std::vector<std::string> values = releases_between(listed(factor, installer_of(to)), first, last);
+  // Changing the installer is a step of its own, lest a release be blamed for it.
+  if (installer_of(from) != installer_of(to) && first != last) values.insert(values.begin(), first);
+  for (std::string& value : values) value.insert(0, installer_of(to) == Installer::conda ? conda_mark : "");
+  return values;
+}
+
+}  // namespace membisect

@@ -1,0 +1,146 @@
+#include "harness/environments/uv.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "harness/environments/installed.hpp"
+#include "harness/environments/installer_output.hpp"
+#include "harness/system/installation.hpp"
+
+namespace membisect {
+namespace {
+
+std::optional<Unavailable> refusal_in(const Output& output) {
+  if (output.status.succeeded()) return std::nullopt;
+  return refusal("uv", output.status, output.errors);
+}
+
+std::map<std::string, PipPackage> parse_pins(std::string_view text) {
+  std::map<std::string, PipPackage> packages;
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.empty() || std::isalnum(static_cast<unsigned char>(line[0])) == 0) continue;
+    const std::string_view rest = line.substr(line.find_first_of("=@") + 1);
+    const bool is_version = rest.starts_with('=');
+    const std::string value(split(trimmed(rest.substr(1)), ' ')[0]);
+    packages[required_factor(line)] = is_version ? PipPackage{.version = value} : PipPackage{.url = value};
+  }
+  return packages;
+}
+
+}  // namespace
+
+Uv::Uv(fs::path scratch, std::vector<std::string> index_options)
+    : scratch_(std::move(scratch)), index_options_(std::move(index_options)) {}
+
+Output Uv::run(std::vector<std::string> arguments, const Settings& environment) {
+  const auto program = find_tool("uv");
+  if (!program)
+    throw Failure("uv is needed to build environments and is not on PATH; install it with: pipx install uv");
+  arguments.insert(arguments.begin(), {*program, "--color", "never", "--no-progress"});
+  return run_captured({arguments, environment});
+}
+
+Indexes Uv::ask_indexes(const Settings& environment) {
+  write_file(scratch_ / "nothing.in", "");
+  const Output output =
+      run({"pip", "compile", scratch_ / "nothing.in", "--no-header", "--emit-index-url", "--emit-find-links"},
+          environment);
+  if (const auto refused = refusal_in(output))
+    throw UsageError("uv cannot use its settings; correct them:\n" + refused->why);
+  const auto lines = split(output.out, '\n');
+  Indexes found;
+  apply_index_options(found, {lines.begin(), lines.end()});
+  return found;
+}
+
+const Indexes& Uv::indexes() {
+  if (indexes_) return *indexes_;
+  environment_ = inherited_environment();
+  Indexes own = ask_indexes(environment_);
+  Indexes added = pip_indexes();
+  if (added != Indexes{}) {
+    Settings bare = environment_;
+    std::erase_if(bare, [](const auto& entry) {
+      return entry.first.starts_with("UV_") && entry.first != "UV_CACHE_DIR";
+    });
+    bare["UV_NO_CONFIG"] = "1";
+    if (own != ask_indexes(bare)) added = {};
+  }
+  apply_index_options(added, index_options_);
+  if (added != Indexes{}) {
+    const auto prepend = [&](const char* name, std::vector<std::string> values, const char* separator) {
+      if (values.empty()) return;
+      if (environment_.contains(name)) values.push_back(environment_[name]);
+      environment_[name] = join(values, separator);
+    };
+    if (!added.main.empty()) environment_["UV_DEFAULT_INDEX"] = added.main;
+    prepend("UV_INDEX", added.extra, " ");
+    prepend("UV_FIND_LINKS", added.find_links, ",");
+    own = ask_indexes(environment_);
+  }
+  return indexes_.emplace(own);
+}
+
+Output Uv::run_with_indexes(const std::vector<std::string>& arguments) {
+  indexes();
+  return run(arguments, environment_);
+}
+
+OrUnavailable<std::map<std::string, PipPackage>> Uv::resolve(const PipProblem& problem) {
+  std::string preferred;
+  for (const auto& [name, version] : problem.preferred) preferred += fmt::format("{}=={}\n", name, version);
+  std::string overrides;
+  for (const std::string& name : problem.provided)
+    overrides += fmt::format("{} ; sys_platform == 'provided'\n", name);
+  write_file(scratch_ / "requirements.in", join(problem.requirements, "\n") + "\n");
+  write_file(scratch_ / "overrides.txt", overrides);
+  // uv keeps the versions in an existing output file where it can.
+  write_file(scratch_ / "pins.txt", preferred);
+  // By descriptor, because uv splits the value of --override at spaces.
+  const Descriptor folder(scratch_, O_PATH);
+  const std::string overrides_file = fmt::format("/proc/{}/fd/{}/overrides.txt", getpid(), folder.number());
+  std::vector<std::string> arguments{"pip",
+                                     "compile",
+                                     scratch_ / "requirements.in",
+                                     "--output-file",
+                                     scratch_ / "pins.txt",
+                                     "--no-header",
+                                     "--no-annotate",
+                                     "--python-version",
+                                     problem.python_version};
+  if (!overrides.empty()) arguments.insert(arguments.end(), {"--override", overrides_file});
+  if (!problem.python.empty()) arguments.insert(arguments.end(), {"--python", problem.python});
+  if (const auto refused = refusal_in(run_with_indexes(arguments))) return *refused;
+  return parse_pins(read_file(scratch_ / "pins.txt").value_or(""));
+}
+
+std::optional<Unavailable> Uv::create_venv(const fs::path& python, const fs::path& folder,
+                                           const std::vector<std::string>& options) {
+  std::vector<std::string> arguments{"venv", "--no-project", "--python", python, folder};
+  arguments.insert(arguments.end(), options.begin(), options.end());
+  return refusal_in(run(arguments));
+}
+
+std::optional<Unavailable> Uv::install(const fs::path& venv,
+                                       const std::map<std::string, PipPackage>& packages) {
+  if (packages.empty()) return std::nullopt;
+  std::vector<std::string> arguments{"pip", "install", "--no-deps", "--python", venv / "bin" / "python"};
+  for (const auto& [name, package] : packages) {
+    arguments.push_back(package.url.empty() ? name + "==" + package.version : name + " @ " + package.url);
+  }
+  return refusal_in(run_with_indexes(arguments));
+}
+
+std::optional<fs::path> Uv::find_python(const std::string& version) {
+  std::vector<std::string> arguments{"python", "find", "--system", "--no-project", "--no-python-downloads"};
+  arguments.push_back(version.empty() ? ">=3.8" : version);
+  const Output output = run(arguments);
+  return output.status.succeeded() ? std::optional<fs::path>(trimmed(output.out)) : std::nullopt;
+}
+
+bool Uv::download_python(const std::string& version) {
+  return run({"python", "install", "--no-bin", version}).status.succeeded();
+}
+
+}  // namespace membisect

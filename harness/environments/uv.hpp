@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/environments/pip_settings.hpp"
+#include "harness/system/process.hpp"
+#include "model/errors.hpp"
+
+namespace membisect {
+
+struct PipProblem {
+  std::vector<std::string> requirements;
+  std::map<std::string, std::string> preferred;  // versions to keep where the requirements allow
+  std::set<std::string> provided;  // by other means: neither they nor their dependencies are wanted
+  fs::path python;                 // any interpreter, when that of `python_version` is not built yet
+  std::string python_version;
+};
+
+/// The uv program, with the user's index settings: uv's own where there are any, else pip's.
+class Uv {
+ public:
+  /// `index_options` are lines from a requirements file, which go before both.
+  Uv(fs::path scratch, std::vector<std::string> index_options);
+
+  OrUnavailable<std::map<std::string, PipPackage>> resolve(const PipProblem& problem);
+  std::optional<Unavailable> create_venv(const fs::path& python, const fs::path& folder,
+                                         const std::vector<std::string>& options);
+  std::optional<Unavailable> install(const fs::path& venv, const std::map<std::string, PipPackage>& packages);
+
+  /// An installed interpreter of that version, or with no version the default one.
+  std::optional<fs::path> find_python(const std::string& version);
+  bool download_python(const std::string& version);
+
+  const Indexes& indexes();
+
+ private:
+  Output run(std::vector<std::string> arguments, const Settings& environment = inherited_environment());
+  Output run_with_indexes(const std::vector<std::string>& arguments);
+  Indexes ask_indexes(const Settings& environment);
+
+  fs::path scratch_;
+  std::vector<std::string> index_options_;
+  std::optional<Indexes> indexes_;
+  Settings environment_;
+};
+
+}  // namespace membisect

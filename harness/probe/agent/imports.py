@@ -1,0 +1,108 @@
+"""Watches imports: has loops marked in the files that can hold steps, and sets libraries' cost apart."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+
+from .loops import Scope
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import CodeType
+    from typing import Any
+
+    from . import Native
+    from .loops import Marker
+
+_LIGHTNING_LOOPS = ("fit_loop", "training_epoch_loop", "evaluation_loop", "prediction_loop")
+
+# Libraries that run the program's steps for it. The calls stand in for the loops of all other such libraries.
+LIBRARY_SCOPES = {
+    "transformers.trainer": Scope(loops_in=("_inner_training_loop", "_run_epoch", "evaluation_loop")),
+    "torch.utils.data._utils.worker": Scope(loops_in=("_worker_loop",)),
+    "torch.autograd": Scope(calls_of=("backward",)),
+    "torch.utils.data.dataloader": Scope(calls_of=("__next__",)),
+    **{
+        f"{package}.loops.{module}": Scope(loops_in=("run",))
+        for package in ("lightning.pytorch", "pytorch_lightning")
+        for module in _LIGHTNING_LOOPS
+    },
+}
+
+_NOT_THE_PROGRAM = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+
+
+def is_library(path: str) -> bool:
+    return (
+        not os.path.isabs(path)  # "built-in", "frozen"
+        or "/site-packages/" in path
+        or "/dist-packages/" in path
+        or path.startswith(_NOT_THE_PROGRAM)
+    )
+
+
+def watch(native: Native, marker: Marker, main_module: str) -> None:
+    _mark_loaded_source(marker, main_module)
+    _ImportMeter(native).install()
+
+
+def _mark_loaded_source(marker: Marker, main_module: str) -> None:
+    get_code = SourceFileLoader.get_code
+
+    def get_marked_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        code = None
+        if name in LIBRARY_SCOPES:
+            code = marker.compile_file(loader.path, LIBRARY_SCOPES[name])
+        elif not is_library(os.path.abspath(loader.path)):
+            code = marker.compile_file(loader.path)
+        elif main_module and name in (main_module, f"{main_module}.__main__") and not _is_standard(loader.path):
+            code = marker.compile_file(loader.path)  # an installed program, started with -m
+        return code or get_code(loader, name)
+
+    SourceFileLoader.get_code = get_marked_code  # type: ignore[assignment, method-assign]
+
+
+class _ImportMeter:
+    """Brackets each outermost import of a library. Nested ones run with no frame of ours among them."""
+
+    def __init__(self, native: Native) -> None:
+        self.native = native
+        self.machinery: Any = sys.modules["_frozen_importlib"]
+        self.load = self.machinery._load_unlocked
+        self.reported: set[str] = set()
+
+    def install(self) -> None:
+        self.machinery._load_unlocked = self.load_metered
+
+    def load_metered(self, spec: ModuleSpec) -> object:
+        if "." not in spec.name:
+            self.report("import", spec.name, spec.origin)
+        if not is_library(spec.origin or ""):
+            return self.load(spec)
+        self.machinery._load_unlocked = self.load
+        self.native.begin_import()
+        try:
+            return self.load(spec)
+        finally:
+            self.report_new_packages()
+            self.native.end_import()
+            self.install()
+
+    def report_new_packages(self) -> None:
+        for name, module in list(sys.modules.items()):
+            if "." not in name and name not in self.reported:
+                # Not getattr: that would wake a lazy module.
+                members = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+                self.report("module", name, getattr(members.get("__spec__"), "origin", None))
+
+    def report(self, kind: str, name: str, origin: str | None) -> None:
+        self.reported.add(name)
+        if origin is None or (os.path.isabs(origin) and not _is_standard(origin)):
+            self.native.note(kind, os.fsencode(name), os.fsencode(origin or ""))
+
+
+def _is_standard(path: str) -> bool:
+    return path.startswith(_NOT_THE_PROGRAM) and "/site-packages/" not in path

@@ -1,0 +1,143 @@
+"""Marks loops in source code as it is compiled; the files themselves are not touched.
+
+A mark is a read of a module's attribute, `__membisect__.iterate_1a2b_31`, whose getter is native. A trace
+function would slow all Python code, and a call would break torch.compile's graphs and Numba's functions;
+both of those take a module's attribute for a constant.
+"""
+
+from __future__ import annotations
+
+import ast
+import binascii
+import os
+import sys
+from types import ModuleType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import TypeVar
+
+    from . import Native
+
+    Code = TypeVar("Code", bound=ast.AST)
+
+MARKS_MODULE = "_membisect_marks"
+MARKS_NAME = "__membisect__"
+
+# Loops in these run over a model's layers or a sample's fields, never over steps.
+NEVER_STEPS = frozenset({"forward", "backward", "__getitem__"})
+
+
+class Marks(ModuleType):
+    def __getattr__(self, name: str) -> bool:
+        # A function pickled by value can bring marks that this process never compiled.
+        if name.startswith(("enter_", "iterate_")):
+            return True
+        raise AttributeError(name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return __import__, (MARKS_MODULE,)
+
+
+class Scope:
+    """What to mark in a library's file: the loops of some functions, and the calls of others."""
+
+    def __init__(self, loops_in: tuple[str, ...] = (), calls_of: tuple[str, ...] = ()) -> None:
+        self.loops_in = loops_in
+        self.calls_of = calls_of
+
+
+class Marker:
+    def __init__(self, native: Native) -> None:
+        self.native = native
+        sys.modules[MARKS_MODULE] = Marks(MARKS_MODULE)
+
+    def compile_file(self, path: str, scope: Scope | None = None) -> CodeType | None:
+        try:
+            with open(path, "rb") as file:
+                source = file.read()
+        except OSError:
+            return None
+        if scope is None:
+            self.native.note("source", b"", os.fsencode(os.path.abspath(path)))
+        return self.compile(source, path, scope)
+
+    def compile(self, source: str | bytes, path: str, scope: Scope | None = None) -> CodeType | None:
+        """None when the source does not compile; Python then reports that in its own words."""
+        try:
+            tree = ast.parse(source, path)
+            _Inserter(self.native, path, scope).mark_module(tree)
+            return compile(tree, path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+
+
+class _Inserter:
+    def __init__(self, native: Native, path: str, scope: Scope | None) -> None:
+        self.native = native
+        self.path = os.fsencode(path if path.startswith("<") else os.path.abspath(path))
+        self.scope = scope
+        self.marked = False
+
+    def mark_module(self, tree: ast.Module) -> None:
+        self.mark_children(tree, "<module>")
+        if not self.marked:
+            return
+        position = _after_preamble(tree.body)
+        statement = ast.Import([ast.alias(MARKS_MODULE, MARKS_NAME)])
+        tree.body.insert(position, _placed(statement, tree.body[position]))
+
+    def mark_children(self, node: ast.AST, function: str) -> None:
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            children = getattr(node, field, None)
+            if isinstance(children, list):
+                children[:] = [marked for child in children for marked in self.mark(child, function)]
+
+    def mark(self, node: ast.stmt, function: str) -> list[ast.stmt]:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            self.mark_children(node, node.name)
+            if self.scope is not None and node.name in self.scope.calls_of:
+                _, iterate = self.add_loop("call", node, node.name)
+                node.body.insert(_after_preamble(node.body), _placed(ast.Expr(iterate), node))
+            return [node]
+        self.mark_children(node, function)
+        wanted = function not in NEVER_STEPS if self.scope is None else function in self.scope.loops_in
+        if wanted and isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
+            enter, iterate = self.add_loop("user" if self.scope is None else "library", node, function)
+            node.body.insert(0, _placed(ast.Expr(iterate), node))
+            return [_placed(ast.Expr(enter), node), node]
+        value = getattr(node, "value", None)
+        # `results = [step(batch) for batch in loader]` is a loop too, where it is the program's top level.
+        if self.scope is None and function in ("<module>", "main") and isinstance(value, ast.ListComp):
+            enter, iterate = self.add_loop("user", node, function)
+            value.generators[0].ifs.insert(0, _placed(iterate, node))
+            return [_placed(ast.Expr(enter), node), node]
+        return [node]
+
+    def add_loop(self, kind: str, node: ast.stmt, function: str) -> tuple[ast.expr, ast.expr]:
+        self.marked = True
+        suffix = f"{binascii.crc32(self.path):x}_{node.lineno}"
+        names = f"enter_{suffix}", f"iterate_{suffix}"
+        if names[0] not in vars(Marks):
+            getters = self.native.add_loop(kind, self.path, function, node.lineno) or ()
+            for name, getter in zip(names, getters):
+                setattr(Marks, name, property(getter))
+        enter, iterate = (ast.Attribute(ast.Name(MARKS_NAME, ast.Load()), name, ast.Load()) for name in names)
+        return enter, iterate
+
+
+def _after_preamble(body: list[ast.stmt]) -> int:
+    """The first position after the docstring and the __future__ imports, which must stay first."""
+    for position, node in enumerate(body):
+        is_docstring = position == 0 and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if not is_docstring and not (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
+            return position
+    return len(body)
+
+
+def _placed(code: Code, at: ast.stmt) -> Code:
+    """Gives new code an existing line, so that tracebacks read as they did."""
+    for node in ast.walk(code):
+        vars(node).update(lineno=at.lineno, end_lineno=at.lineno, col_offset=0, end_col_offset=0)
+    return code

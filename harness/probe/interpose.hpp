@@ -1,0 +1,24 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#define MEMBISECT_EXPORT extern "C" __attribute__((visibility("default")))
+
+// glibc 2.34 gave these new versions; the first ones load everywhere.
+#if defined(__x86_64__)
+__asm__(".symver dlsym,dlsym@GLIBC_2.2.5");
+__asm__(".symver dlopen,dlopen@GLIBC_2.2.5");
+#elif defined(__aarch64__)
+__asm__(".symver dlsym,dlsym@GLIBC_2.17");
+__asm__(".symver dlopen,dlopen@GLIBC_2.17");
+#endif
+
+namespace membisect::probe {
+
+template <typename Pointer>
+bool find_symbol(Pointer& pointer, void* library, const char* name) {
+  pointer = reinterpret_cast<Pointer>(dlsym(library, name));
+  return pointer != nullptr;
+}
+
+}  // namespace membisect::probe

@@ -1,0 +1,40 @@
+// What the probe does when a process starts, forks and ends.
+
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "harness/probe/file_hooks.hpp"
+#include "harness/probe/gauges.hpp"
+#include "harness/probe/loops.hpp"
+#include "harness/probe/python_bridge.hpp"
+#include "harness/probe/sampler.hpp"
+#include "harness/probe/series_file.hpp"
+
+namespace membisect::probe {
+namespace {
+
+void after_fork_in_child() {
+  gauges.large_blocks.unlock_after_fork();
+  gauges.tensor_blocks.unlock_after_fork();
+  restart_series_after_fork();
+  restart_sampling_after_fork();
+  restart_loops_after_fork();
+}
+
+__attribute__((constructor)) void on_load() {
+  if (!open_series()) return;
+  pthread_atfork(nullptr, nullptr, after_fork_in_child);
+  start_watching_files();
+  if (const char* steps = getenv("MEMBISECT_STEPS")) always_sample_at(next_number(steps));
+  start_sampling();
+  attach_to_python();
+}
+
+__attribute__((destructor)) void on_unload() {
+  record_loop_totals();
+  sample();
+}
+
+}  // namespace
+}  // namespace membisect::probe

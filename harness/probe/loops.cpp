@@ -1,0 +1,87 @@
+#include "harness/probe/loops.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "harness/probe/sampler.hpp"
+#include "harness/probe/series_file.hpp"
+
+namespace membisect::probe {
+namespace {
+
+struct Loop {
+  const char* kind;
+  const char* path;
+  const char* function;
+  std::int64_t line;
+  std::int64_t iterations;
+  std::int64_t entries;
+  std::int64_t next_sample;
+  std::int64_t sampled_at;
+};
+
+std::array<Loop, 16384> loops;
+std::int64_t loop_count = 0;
+std::int64_t first_sample_at = 0;
+std::int64_t time_spent = 0;
+std::int64_t last_step = 0;
+
+/// Every iteration at first, then 64 samples each time the count doubles: under a thousand for ten million
+/// steps. When sampling has cost over 0.2 s and 1% of the run, the loops that are much quicker than a sample
+/// drop to 8.
+std::int64_t stride(const Loop& loop, std::int64_t now, std::int64_t cost) {
+  const bool over_budget = time_spent > 200'000'000 + (now - first_sample_at) / 100;
+  const bool quick = now - loop.sampled_at < 20 * cost;
+  return std::max<std::int64_t>(1, loop.iterations / (over_budget && quick ? 8 : 64));
+}
+
+void sample_loop(std::int64_t id, void (*refresh)()) {
+  Loop& loop = loops[id];
+  const std::int64_t start = monotonic_nanoseconds();
+  if (first_sample_at == 0) first_sample_at = start;
+  if (loop.iterations == 0) record("loop", {id, loop.line}, {loop.kind, loop.function, loop.path});
+  cancel_import();
+  refresh();
+  sample({id, loop.iterations, loop.entries});
+  const std::int64_t now = monotonic_nanoseconds();
+  time_spent += now - start;
+  loop.next_sample = loop.iterations + stride(loop, now, now - start);
+  if (loop.iterations < last_step) loop.next_sample = std::min(loop.next_sample, last_step);
+  loop.sampled_at = now;
+}
+
+}  // namespace
+
+std::int64_t add_loop(const char* kind, const char* path, const char* function, std::int64_t line) {
+  if (loop_count == static_cast<std::int64_t>(loops.size())) return -1;
+  const Loop loop{strdup(kind), strdup(path), strdup(function), line};
+  loops[loop_count] = loop;
+  return loop.kind != nullptr && loop.path != nullptr && loop.function != nullptr ? loop_count++ : -1;
+}
+
+void always_sample_at(std::int64_t iteration) { last_step = iteration; }
+
+void enter_loop(std::int64_t id) { ++loops[id].entries; }
+
+void iterate_loop(std::int64_t id, void (*refresh)()) {
+  Loop& loop = loops[id];
+  if (loop.iterations >= loop.next_sample) sample_loop(id, refresh);
+  ++loop.iterations;
+}
+
+void record_loop_totals() {
+  for (std::int64_t id = 0; id < loop_count; ++id) {
+    if (loops[id].iterations > 0) record("total", {id, loops[id].iterations});
+  }
+}
+
+void restart_loops_after_fork() {
+  for (std::int64_t id = 0; id < loop_count; ++id) {
+    loops[id] = {loops[id].kind, loops[id].path, loops[id].function, loops[id].line};
+  }
+  first_sample_at = 0;
+  time_spent = 0;
+}
+
+}  // namespace membisect::probe

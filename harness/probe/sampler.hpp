@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+namespace membisect::probe {
+
+/// Where a sample is taken: at the top of a loop's body, or (the default) at no loop.
+struct Position {
+  std::int64_t loop = -1;
+  std::int64_t iteration = 0;
+  std::int64_t entry = 0;
+};
+
+void start_sampling();
+void restart_sampling_after_fork();
+
+/// Records every gauge, and the high-water marks since the sample before.
+void sample(const Position& position = {});
+
+/// Called from malloc, so that a program with no loops, or one that is killed, still leaves its peaks.
+void sample_if_due();
+
+/// Python's small objects live in arenas that malloc never sees; the interpreter's thread reports them.
+void set_python_object_bytes(std::int64_t bytes);
+
+/// What is allocated between these two is the cost of an import, and no part of the program's own use.
+void begin_import();
+void end_import();
+
+/// Counts the running import as the program's own work after all, because it runs the program's loops.
+void cancel_import();
+
+}  // namespace membisect::probe

@@ -1,0 +1,42 @@
+// Counts the bytes of CPU tensors by standing in for c10::alloc_cpu and c10::free_cpu.
+
+#include "harness/probe/gauges.hpp"
+#include "harness/probe/interpose.hpp"
+
+namespace membisect::probe {
+namespace {
+
+/// Python loads libc10 privately, where RTLD_NEXT does not look.
+template <typename Function>
+Function real_c10(std::atomic<Function>& known, const char* symbol) {
+  Function function = known.load(std::memory_order_relaxed);
+  if (function != nullptr) return function;
+  if (!find_symbol(function, RTLD_NEXT, symbol)) {
+    find_symbol(function, dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), symbol);
+  }
+  known.store(function, std::memory_order_relaxed);
+  return function;
+}
+
+std::atomic<void* (*)(std::size_t)> real_alloc_cpu;
+std::atomic<void (*)(void*)> real_free_cpu;
+
+}  // namespace
+
+MEMBISECT_EXPORT void* alloc_cpu(std::size_t size) __asm__("_ZN3c109alloc_cpuEm");
+MEMBISECT_EXPORT void free_cpu(void* block) __asm__("_ZN3c108free_cpuEPv");
+
+void* alloc_cpu(std::size_t size) {
+  void* block = real_c10(real_alloc_cpu, "_ZN3c109alloc_cpuEm")(size);
+  gauges.tensor_hook_hit.store(true, std::memory_order_relaxed);
+  if (block != nullptr && gauges.tensor_blocks.put(block, size))
+    gauges.tensors.add(static_cast<std::int64_t>(size));
+  return block;
+}
+
+void free_cpu(void* block) {
+  if (block != nullptr) gauges.tensors.add(-static_cast<std::int64_t>(gauges.tensor_blocks.take(block)));
+  real_c10(real_free_cpu, "_ZN3c108free_cpuEPv")(block);
+}
+
+}  // namespace membisect::probe

@@ -1,0 +1,130 @@
+#include "harness/runner/fingerprint.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "harness/environments/builder.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+/// Variables that differ from one terminal or CI job to the next, and steer no workload.
+bool is_incidental(std::string_view name) {
+  constexpr std::array exact{"_",         "PWD", "OLDPWD",  "SHLVL",      "DISPLAY",       "WINDOWID",
+                             "WINDOW",    "STY", "COLUMNS", "LINES",      "COLORTERM",     "NO_COLOR",
+                             "LS_COLORS", "PS1", "GPG_TTY", "XAUTHORITY", "INVOCATION_ID", "JOURNAL_STREAM"};
+  constexpr std::array prefixes{"TERM",    "SSH_",   "TMUX",        "XDG_SESSION", "XDG_VTNR",   "DBUS_",
+                                "VSCODE_", "GNOME_", "KONSOLE_",    "KITTY_",      "ALACRITTY_", "WEZTERM_",
+                                "ITERM_",  "WT_",    "WSL_INTEROP", "SYSTEMD_",    "SUDO_",      "GITHUB_",
+                                "RUNNER_", "CI_",    "SLURM_JOB",   "SLURM_STEP",  "PYTEST_",    "MEMBISECT_",
+                                "UV_",     "PIP_"};
+  return std::ranges::count(exact, name) > 0 ||
+         std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+std::string probe_digest() {
+  std::set<std::string> parts{digest(read_file(support_file("libmembisect_probe.so")).value_or(""))};
+  for (const auto& entry : fs::directory_iterator(support_file("agent")))
+    parts.insert(digest(read_file(entry.path()).value_or("")));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+std::string hardware() {
+  utsname system{};
+  uname(&system);
+  const std::string cpus = read_file("/proc/cpuinfo").value_or("");
+  const std::string model = cpus.substr(std::min(cpus.find("model name"), cpus.size()));
+  return fmt::format("{} {} {}", system.machine, split(model, '\n')[0], std::thread::hardware_concurrency());
+}
+
+std::string size_and_time(const fs::path& path) {
+  std::error_code error;
+  const auto time = fs::last_write_time(path, error).time_since_epoch().count();
+  return error ? "absent"
+               : fmt::format("{} {}", fs::is_regular_file(path) ? fs::file_size(path, error) : 0, time);
+}
+
+/// Small files go by content, so that a fresh checkout keeps its trials.
+std::string stamp_of(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) {
+    std::set<std::string> names;
+    for (const auto& entry : fs::directory_iterator(path, error)) names.insert(entry.path().filename());
+    names.erase("__pycache__");
+    return digest(fmt::format("{}", fmt::join(names, "/")));
+  }
+  if (fs::is_regular_file(path, error) && fs::file_size(path, error) <= 256 * kib)
+    return digest(read_file(path).value_or(""));
+  return fs::is_regular_file(path, error) ? size_and_time(path) : "absent";
+}
+
+/// Declared data by the sizes and times of its first two levels; walking millions of files would outlast a
+/// trial.
+std::string data_stamp(const fs::path& data) {
+  std::set<std::string> stamps{size_and_time(data)};
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(data, fs::directory_options::skip_permission_denied, error),
+       end;
+       entry != end && stamps.size() < 10'000; entry.increment(error)) {
+    if (entry.depth() > 0) entry.disable_recursion_pending();
+    stamps.insert(entry->path().string() + size_and_time(entry->path()));
+  }
+  return fmt::format("{}", fmt::join(stamps, "\n"));
+}
+
+}  // namespace
+
+std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits) {
+  static const std::string instrument = probe_digest() + hardware();
+  std::vector<std::string> parts{
+      instrument, software_digest(lock), workload.folder, shell_quoted(workload.command),
+      fmt::format("{} {} {} {}", limits.steps.value_or(0), limits.steps ? limits.step_loop : "",
+                  limits.duration.value_or(0), limits.until_settled)};
+  for (const auto& [factor, value] : point_of(lock)) parts.push_back(factor + value);
+  for (const auto& [name, value] : inherited_environment()) {
+    if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));
+  }
+  for (const fs::path& data : workload.data) parts.push_back(data_stamp(data));
+  return digest(join(parts, std::string(1, '\0')));
+}
+
+Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started) {
+  std::set<std::string> paths = series.inputs;
+  std::error_code error;
+  for (const std::string& word : workload.command) {
+    if (fs::is_regular_file(workload.folder / word, error)) paths.insert(word);
+  }
+  Settings stamps;
+  for (const std::string& input : paths) {
+    const fs::path path = (workload.folder / input).lexically_normal();
+    const auto written = fs::last_write_time(path, error);
+    const bool is_new = !error && written > started && written <= fs::file_time_type::clock::now();
+    const bool is_inside = is_within(path, workload.folder);
+    // Outside the folder, a file that is new or gone is one that the trial generated.
+    if (!is_inside && (is_new || error || contains(input, "-packages/"))) continue;
+    if (fs::is_directory(path, error)) continue;
+    stamps[input] = is_new ? "changed during the trial" : stamp_of(path);
+    // A file added beside the data that was read would have been read too.
+    const std::string beside = fs::path(input).lexically_normal().parent_path();
+    if (is_inside && !beside.empty() && path.parent_path() != workload.folder && path.extension() != ".py" &&
+        !stamps.contains(beside)) {
+      stamps[beside] = stamp_of(workload.folder / beside);
+    }
+  }
+  return stamps;
+}
+
+std::string changed_input(const Workload& workload, const Settings& stamps) {
+  for (const auto& [path, stamp] : stamps) {
+    if (stamp_of(workload.folder / path) != stamp) return path;
+  }
+  return "";
+}
+
+}  // namespace membisect

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "harness/system/process.hpp"
+
+namespace membisect {
+
+enum class ViewKind : std::uint8_t {
+  overlay,   // the kernel shows the folder at its own path and keeps the changes apart
+  copy,      // small files are copied; large ones are linked, and the probe copies them before a write
+  in_place,  // the real folder
+};
+
+/// An overlay where the system allows one and it would show the whole folder, else a copy.
+ViewKind best_view_of(const fs::path& folder, const fs::path& scratch);
+
+/// Makes `command` run in a view of `folder` that goes away with `scratch`. `left_out` is not copied.
+void enter_view(Command& command, ViewKind kind, const fs::path& folder, const fs::path& scratch,
+                const std::vector<fs::path>& left_out);
+
+}  // namespace membisect

@@ -1,0 +1,150 @@
+#include "harness/runner/local_trial.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "harness/config/workload_choice.hpp"
+#include "harness/runner/fingerprint.hpp"
+#include "harness/runner/monitor.hpp"
+#include "harness/system/installation.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
+  Settings variables = inherited_environment();
+  for (const char* name : {"PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX"}) variables.erase(name);
+  variables.emplace("PYTHONHASHSEED", "0");
+  variables.emplace("PYTHONUNBUFFERED", "1");  // so that the log's last lines are the last ones printed
+  const Settings offline{{"WANDB_MODE", "offline"},
+                         {"COMET_MODE", "offline"},
+                         {"COMET_START_ONLINE", "0"},
+                         {"NEPTUNE_MODE", "offline"},
+                         {"CLEARML_OFFLINE_MODE", "1"},
+                         {"MLFLOW_TRACKING_URI", "sqlite:///" + (plan.scratch / "mlflow.db").string()}};
+  for (const Settings& layer :
+       {plan.view == ViewKind::in_place ? Settings{} : offline, plan.built.variables, plan.lock.env}) {
+    for (const auto& [name, value] : layer) variables[name] = value;
+  }
+  variables["PATH"] = plan.built.python.parent_path().string() + ":" + variables["PATH"];
+  variables["MEMBISECT_SERIES"] = series_file;
+  variables["MEMBISECT_AGENT"] = support_file("agent");
+  variables["MEMBISECT_STEPS"] = std::to_string(plan.limits.steps.value_or(0));
+  return variables;
+}
+
+/// The probe goes first, so that it sees the calls that a preloaded allocator of the user's serves.
+std::string preload_list(Settings& variables, const Descriptor& probe) {
+  std::string list = support_file("libmembisect_probe.so");
+  // LD_PRELOAD has no way to quote its separators.
+  if (list.find_first_of(" :") != std::string::npos)
+    list = fmt::format("/proc/{}/fd/{}", getpid(), probe.number());
+  if (const auto own = variables.extract("LD_PRELOAD")) list += ":" + own.mapped();
+  return list;
+}
+
+std::string how_it_failed(const ExitStatus& status) {
+  if (status.signal == SIGKILL)
+    return "the program was killed (SIGKILL), as happens when the machine runs out of memory";
+  if (status.signal != 0)
+    return fmt::format("the program died of signal {} ({})", status.signal, strsignal(status.signal));
+  return fmt::format("the program exited with status {}", status.code);
+}
+
+/// What was loaded in place of what was asked for, if anything.
+std::string mismatch_in(const Series& series, const TrialPlan& plan, const Command& command) {
+  const fs::path prefix = plan.built.python.parent_path().parent_path();
+  std::string other_python;
+  bool used_own_python = false;
+  for (const ProcessSeries& process : series.processes) {
+    std::error_code gone;
+    // By name too: under an overlay, a venv inside the working folder is another file.
+    const bool is_own =
+        process.python_prefix == prefix || fs::equivalent(process.python_prefix, prefix, gone);
+    used_own_python = used_own_python || is_own;
+    if (!is_own && !process.python_prefix.empty()) other_python = process.python_prefix;
+  }
+  if (!used_own_python && !other_python.empty()) {
+    return fmt::format(
+        "the command ran the Python in {}, not the environment's; start it with plain 'python'",
+        other_python);
+  }
+  const std::string conda_prefix = value_in(command.environment, "CONDA_PREFIX");
+  const Point point = point_of(plan.lock);
+  for (const auto& [module, origin] : series.modules) {
+    const std::string factor = package_factor(module);
+    const bool is_expected = origin.empty() || is_within(origin, prefix) ||
+                             (!conda_prefix.empty() && is_within(origin, conda_prefix));
+    if (!is_expected && plan.named_packages.contains(factor) && point.contains(factor) &&
+        !contains(point.at(factor), "@")) {
+      return fmt::format(
+          "{} was loaded from {}, not from the environment; remove that copy from PYTHONPATH or the working "
+          "folder",
+          module, origin);
+    }
+  }
+  return "";
+}
+
+std::string tail_of(const fs::path& log) {
+  constexpr std::uintmax_t window = 8 * kib;
+  const std::uintmax_t size = fs::file_size(log);
+  std::string text = read_file(log, size > window ? size - window : 0).value_or("");
+  std::ranges::replace(text, '\r', '\n');
+  return last_lines(text, 12);
+}
+
+}  // namespace
+
+OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
+  const fs::path series_file = plan.scratch / "series.tsv";
+  Command command{expand_command(plan.workload.command, plan.lock.vars), variables_for(plan, series_file)};
+  std::string& program = command.arguments[0];
+  if (program == "python" || program == "python3") program = plan.built.python;
+  if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
+    return Unavailable{fmt::format("there is no program named '{}' in the environment or on PATH", program)};
+  }
+  const Descriptor probe(support_file("libmembisect_probe.so"), O_RDONLY);
+  command.preload = preload_list(command.environment, probe);
+  const auto started_on_disk = fs::file_time_type::clock::now();
+  enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.left_out_of_view);
+  write_file(series_file, header_line(command.folder));
+
+  const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
+  Monitor monitor(series_file, plan.limits);
+  const Seconds started = monotonic_seconds();
+  const ExitStatus status =
+      run_watched(command, log, log, [&](pid_t warden) { return monitor.poll(warden); });
+  const Seconds seconds = monotonic_seconds() - started;
+  const auto stopped_for = monitor.finish();
+  // The probe cannot report a full disk, and a series with holes must not be judged.
+  if (fs::space(plan.scratch).available < mib) {
+    throw Failure(fmt::format("the disk of {} is full; free some space, then run the same command again",
+                              plan.scratch.string()));
+  }
+
+  TrialRecord record{.series_text = read_file(series_file).value_or("")};
+  Trial& trial =
+      record.trial = {.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
+                      .log_tail = tail_of(plan.log),
+                      .log = plan.log,
+                      .seconds = seconds,
+                      .series = parse_series(record.series_text)};
+  if (trial.ending == Ending::crash) trial.problem = how_it_failed(status);
+  if (trial.ending == Ending::timeout)
+    trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
+  if (std::string mismatch = mismatch_in(trial.series, plan, command); !mismatch.empty()) {
+    trial.ending = Ending::mismatch;
+    trial.problem = std::move(mismatch);
+  }
+  record.input_stamps = stamp_inputs(plan.workload, trial.series, started_on_disk);
+  return record;
+}
+
+}  // namespace membisect

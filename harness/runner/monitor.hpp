@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "harness/series/series_format.hpp"
+#include "model/trial.hpp"
+
+namespace membisect {
+
+/// Watches a running trial: adds the process tree's memory to its series, and says when enough has been seen.
+class Monitor {
+ public:
+  Monitor(std::filesystem::path series_file, Limits limits);
+
+  /// A `Watcher`.
+  std::optional<Seconds> poll(pid_t ancestor);
+
+  /// Cuts the series where the trial should have ended, and returns why, if it was not left to run its
+  /// course.
+  std::optional<Ending> finish();
+
+ private:
+  const Series& catch_up();
+  std::optional<Ending> reason_to_stop(Seconds elapsed);
+  [[nodiscard]] std::optional<Seconds> time_of_last_step(Seconds least_span) const;
+
+  std::filesystem::path series_file_;
+  Limits limits_;
+  SeriesReader reader_;
+  std::uintmax_t bytes_read_ = 0;
+  Seconds started_;
+  Seconds next_tree_sample_ = 0;
+  Seconds next_verdict_;
+  std::optional<Ending> stopped_for_;
+  Seconds stopped_at_ = 0;
+};
+
+}  // namespace membisect

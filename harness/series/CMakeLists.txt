@@ -1,0 +1,1 @@
+membisect_part(harness_series SOURCES series_format.cpp USES model)

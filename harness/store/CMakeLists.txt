@@ -1,0 +1,1 @@
+membisect_part(harness_store SOURCES store.cpp USES harness_system harness_series PRIVATE SQLiteCpp)

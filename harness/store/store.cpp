@@ -1,0 +1,183 @@
+#include "harness/store/store.hpp"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <SQLiteCpp/VariadicBind.h>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <random>
+
+#include "harness/series/series_format.hpp"
+#include "harness/system/files.hpp"
+#include "model/errors.hpp"
+
+namespace membisect {
+namespace {
+
+constexpr const char* database_name = "results.db";
+constexpr int busy_milliseconds = 60'000;
+
+constexpr const char* schema = R"(
+CREATE TABLE trials (
+  id INTEGER PRIMARY KEY,
+  question TEXT NOT NULL,
+  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+  ending TEXT NOT NULL,
+  problem TEXT NOT NULL,
+  log TEXT NOT NULL,
+  log_tail TEXT NOT NULL,
+  seconds REAL NOT NULL,
+  series TEXT NOT NULL
+);
+CREATE INDEX trials_by_question ON trials (question);
+CREATE TABLE trial_factors (
+  trial INTEGER NOT NULL REFERENCES trials, factor TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (trial, factor)
+) WITHOUT ROWID;
+CREATE TABLE trial_inputs (
+  trial INTEGER NOT NULL REFERENCES trials, path TEXT NOT NULL, stamp TEXT NOT NULL, PRIMARY KEY (trial, path)
+) WITHOUT ROWID;
+CREATE TABLE results (
+  id INTEGER PRIMARY KEY,
+  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+  document TEXT NOT NULL
+);
+)";
+
+/// Runs `work` with the write lock held from the start, so that two writers wait in turn and never deadlock.
+auto writing(SQLite::Database& database, const auto& work) {
+  try {
+    database.exec("BEGIN IMMEDIATE");
+    const auto result = work();
+    database.exec("COMMIT");
+    return result;
+  } catch (const SQLite::Exception& error) {
+    database.tryExec("ROLLBACK");
+    throw Failure(fmt::format("cannot write to {}: {}; free some disk, or choose another folder with --state",
+                              database.getFilename(), error.what()));
+  }
+}
+
+int version_of(SQLite::Database& database) { return database.execAndGet("PRAGMA user_version").getInt(); }
+
+void insert_pairs(SQLite::Database& database, const char* sql, std::int64_t trial, const Settings& pairs) {
+  SQLite::Statement insert(database, sql);
+  for (const auto& [name, value] : pairs) {
+    SQLite::bind(insert, trial, name, value);
+    insert.exec();
+    insert.reset();
+  }
+}
+
+Ending ending_named(const std::string& name) {
+  for (auto ending = Ending::exit; ending <= Ending::mismatch;
+       ending = static_cast<Ending>(static_cast<int>(ending) + 1)) {
+    if (name_of(ending) == name) return ending;
+  }
+  return Ending::crash;
+}
+
+}  // namespace
+
+Store::Store(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolute(folder))) {
+  std::error_code error;
+  // Only a folder that membisect made is hidden from git.
+  if (fs::create_directories(folder_, error)) write_file(folder_ / ".gitignore", "*\n");
+  if (error)
+    throw UsageError(fmt::format("cannot create {} ({}); choose another folder with --state",
+                                 folder_.string(), error.message()));
+  const fs::path file = folder_ / database_name;
+  int version = 0;
+  try {
+    database_ = std::make_unique<SQLite::Database>(
+        file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, busy_milliseconds);
+    version = version_of(*database_);
+  } catch (const SQLite::Exception& problem) {
+    throw UsageError(fmt::format("cannot open {} ({}); move it away, or choose another folder with --state",
+                                 file.string(), problem.what()));
+  }
+  if (version > store_format_version) {
+    throw UsageError(fmt::format(
+        "{} was written by a newer membisect (format {}); upgrade, or choose another folder with --state",
+        file.string(), version));
+  }
+  if (version == store_format_version) return;
+  writing(*database_, [&] {
+    if (version_of(*database_) != 0) return 0;  // another process was first
+    return database_->exec(fmt::format("{} PRAGMA user_version = {};", schema, store_format_version));
+  });
+}
+
+Store::~Store() = default;
+
+bool Store::exists_in(const fs::path& folder) { return fs::exists(folder / database_name); }
+
+fs::path Store::new_log() const {
+  fs::create_directories(folder_ / "logs");
+  return folder_ / "logs" /
+         fmt::format("{:%Y%m%d-%H%M%S}-{:08x}.log", fmt::gmtime(std::time(nullptr)), std::random_device()());
+}
+
+std::int64_t Store::add_trial(const std::string& question, const Lock& environment,
+                              const TrialRecord& record) {
+  return writing(*database_, [&] {
+    const Trial& trial = record.trial;
+    SQLite::Statement insert(*database_,
+                             "INSERT INTO trials (question, ending, problem, log, log_tail, seconds, series) "
+                             "VALUES (?, ?, ?, ?, ?, ?, ?)");
+    SQLite::bind(insert, question, std::string(name_of(trial.ending)), trial.problem,
+                 trial.log.lexically_relative(folder_).string(), trial.log_tail, trial.seconds,
+                 record.series_text);
+    insert.exec();
+    const std::int64_t id = database_->getLastInsertRowid();
+    insert_pairs(*database_, "INSERT INTO trial_factors VALUES (?, ?, ?)", id, point_of(environment));
+    insert_pairs(*database_, "INSERT INTO trial_inputs VALUES (?, ?, ?)", id, record.input_stamps);
+    return id;
+  });
+}
+
+std::optional<TrialRecord> Store::find_trial(const std::string& question,
+                                             const std::function<bool(const Settings&)>& accept) {
+  SQLite::Statement trials(*database_,
+                           "SELECT id, ending, problem, log_tail, log, seconds, series FROM trials WHERE "
+                           "question = ? ORDER BY id DESC");
+  trials.bind(1, question);
+  while (trials.executeStep()) {
+    TrialRecord record;
+    SQLite::Statement inputs(*database_, "SELECT path, stamp FROM trial_inputs WHERE trial = ?");
+    inputs.bind(1, trials.getColumn(0).getInt64());
+    while (inputs.executeStep())
+      record.input_stamps[inputs.getColumn(0).getString()] = inputs.getColumn(1).getString();
+    if (!accept(record.input_stamps)) continue;
+    record.series_text = trials.getColumn(6).getString();
+    record.trial = {trials.getColumn(0).getInt64(),
+                    ending_named(trials.getColumn(1).getString()),
+                    trials.getColumn(2).getString(),
+                    trials.getColumn(3).getString(),
+                    folder_ / trials.getColumn(4).getString(),
+                    trials.getColumn(5).getDouble(),
+                    parse_series(record.series_text)};
+    return record;
+  }
+  return std::nullopt;
+}
+
+StoredResult Store::add_result(const std::string& document) {
+  return writing(*database_, [&] {
+    SQLite::Statement insert(*database_, "INSERT INTO results (document) VALUES (?) RETURNING id, created");
+    insert.bind(1, document);
+    insert.executeStep();
+    return StoredResult{insert.getColumn(0).getInt64(), insert.getColumn(1).getString(), document};
+  });
+}
+
+std::vector<StoredResult> Store::results() {
+  std::vector<StoredResult> found;
+  SQLite::Statement rows(*database_, "SELECT id, created, document FROM results ORDER BY id");
+  while (rows.executeStep()) {
+    found.push_back(
+        {rows.getColumn(0).getInt64(), rows.getColumn(1).getString(), rows.getColumn(2).getString()});
+  }
+  return found;
+}
+
+}  // namespace membisect

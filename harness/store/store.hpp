@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/trial.hpp"
+
+namespace SQLite {
+class Database;
+}
+
+namespace membisect {
+
+constexpr int store_format_version = 1;
+
+/// A trial with what is needed to tell whether it still answers its question.
+struct TrialRecord {
+  Trial trial;
+  std::string series_text;
+  Settings input_stamps;  // by path
+};
+
+struct StoredResult {
+  std::int64_t id = 0;
+  std::string created;   // UTC
+  std::string document;  // the JSON, without its id
+};
+
+/// The results database. Each addition is a transaction of its own, and several processes may share one
+/// store.
+class Store {
+ public:
+  /// Creates the folder and the database where there is none. One from a newer membisect is refused
+  /// untouched.
+  explicit Store(const std::filesystem::path& folder);
+  ~Store();
+
+  static bool exists_in(const std::filesystem::path& folder);
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
+  /// A path for the next trial's output.
+  [[nodiscard]] std::filesystem::path new_log() const;
+
+  std::int64_t add_trial(const std::string& question, const Lock& environment, const TrialRecord& record);
+
+  /// The newest trial of that question whose inputs `accept` agrees to.
+  std::optional<TrialRecord> find_trial(const std::string& question,
+                                        const std::function<bool(const Settings&)>& accept);
+
+  StoredResult add_result(const std::string& document);
+  std::vector<StoredResult> results();
+
+ private:
+  std::filesystem::path folder_;
+  std::unique_ptr<SQLite::Database> database_;
+};
+
+}  // namespace membisect

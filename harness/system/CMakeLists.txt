@@ -1,0 +1,9 @@
+membisect_part(harness_system
+  SOURCES digest.cpp files.cpp installation.cpp interrupt.cpp process.cpp process_tree.cpp scratch.cpp
+  USES model
+  PRIVATE Boost::filesystem)
+target_include_directories(harness_system SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
+add_executable(warden warden.cpp process_tree.cpp)
+target_include_directories(warden PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(warden PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})

@@ -1,0 +1,15 @@
+#include "harness/system/digest.hpp"
+
+#include <fmt/format.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace membisect {
+
+std::string digest(std::string_view content) {
+  const XXH128_hash_t hash = XXH3_128bits(content.empty() ? "" : content.data(), content.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace membisect

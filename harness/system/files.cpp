@@ -1,0 +1,132 @@
+#include "harness/system/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <iconv.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <thread>
+
+#include "harness/system/interrupt.hpp"
+#include "model/errors.hpp"
+
+namespace membisect {
+namespace {
+
+void write_all(const fs::path& path, int flags, std::string_view content) {
+  const Descriptor file(path, O_WRONLY | O_CREAT | flags);
+  while (!content.empty()) {
+    const ssize_t written = write(file.number(), content.data(), content.size());
+    if (written < 0) throw Failure(fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+    content.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+/// The name of the UTF-16 variant that the text is in, or null.
+const char* utf16_variant(std::string_view text) {
+  if (text.size() < 2) return nullptr;
+  if (text.starts_with("\xFF\xFE") || text[1] == '\0') return "UTF-16LE";
+  if (text.starts_with("\xFE\xFF") || text[0] == '\0') return "UTF-16BE";
+  return nullptr;
+}
+
+std::string to_utf8(std::string text, const char* encoding, const fs::path& path) {
+  std::string converted(text.size() * 2, '\0');
+  char* from = text.data();
+  char* to = converted.data();
+  std::size_t from_left = text.size();
+  std::size_t to_left = converted.size();
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    iconv(converter, &from, &from_left, &to, &to_left);
+    iconv_close(converter);
+  }
+  if (from_left != 0)
+    throw UsageError(fmt::format("{}: this is not readable text; save it as UTF-8", path.string()));
+  converted.resize(converted.size() - to_left);
+  return converted;
+}
+
+}  // namespace
+
+std::optional<std::string> read_file(const fs::path& path, std::uintmax_t offset) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.number() < 0) return std::nullopt;
+  if (offset > 0) lseek(file.number(), static_cast<off_t>(offset), SEEK_SET);
+  std::string content;
+  std::array<char, 1 << 16> buffer;
+  ssize_t size = 0;
+  while ((size = read(file.number(), buffer.data(), buffer.size())) > 0) content.append(buffer.data(), size);
+  return size == 0 ? std::optional(std::move(content)) : std::nullopt;
+}
+
+std::optional<std::string> read_text_file(const fs::path& path) {
+  const auto bytes = read_file(path);
+  if (!bytes) return std::nullopt;
+  const char* encoding = utf16_variant(*bytes);
+  const std::string raw = encoding == nullptr ? *bytes : to_utf8(*bytes, encoding, path);
+  std::string text;
+  for (std::size_t at = raw.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < raw.size(); ++at) {
+    if (raw.compare(at, 2, "\r\n") != 0) text += raw[at] == '\r' ? '\n' : raw[at];
+  }
+  return text;
+}
+
+void write_file(const fs::path& path, std::string_view content) {
+  const fs::path temporary = fmt::format("{}.{}.partial", path.string(), getpid());
+  write_all(temporary, O_TRUNC, content);
+  fs::rename(temporary, path);
+}
+
+void append_to_file(const fs::path& path, std::string_view content) { write_all(path, O_APPEND, content); }
+
+void remove_tree(const fs::path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (!error || !fs::is_directory(fs::symlink_status(path, error))) return;
+  fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
+  for (const auto& entry : fs::directory_iterator(path, error)) remove_tree(entry.path());
+  fs::remove(path, error);
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_normal().lexically_relative(folder.lexically_normal());
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+fs::path expand_home(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
+}
+
+Descriptor::Descriptor(const fs::path& path, int flags)
+    : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (number_ < 0) throw Failure(fmt::format("cannot open {}: {}", path.string(), std::strerror(errno)));
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+FileLock::FileLock(const fs::path& path) : file_(path, O_RDWR | O_CREAT) {}
+
+bool FileLock::try_lock() {
+  if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno == EWOULDBLOCK) return false;
+  throw Failure(
+      fmt::format("cannot lock files in the cache ({}); set MEMBISECT_CACHE to a folder on a local disk",
+                  std::strerror(errno)));
+}
+
+void FileLock::lock() {
+  while (!try_lock()) {
+    throw_if_interrupted();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace membisect {
+
+namespace fs = std::filesystem;
+
+/// The file from byte `offset` on, or nothing when it cannot be read.
+std::optional<std::string> read_file(const fs::path& path, std::uintmax_t offset = 0);
+
+/// A file that a person wrote, as UTF-8 with plain newlines: it may have a byte-order mark, UTF-16 or CRLF.
+std::optional<std::string> read_text_file(const fs::path& path);
+
+/// Writes beside the file and then renames, so that readers see all of it or none.
+void write_file(const fs::path& path, std::string_view content);
+
+void append_to_file(const fs::path& path, std::string_view content);
+
+/// Removes what it can, also where the folders were made read-only.
+void remove_tree(const fs::path& path);
+
+/// Whether `path` is `folder` or lies below it, by their spelling alone.
+bool is_within(const fs::path& path, const fs::path& folder);
+
+/// Replaces a leading `~/` by the home folder.
+fs::path expand_home(const std::string& path);
+
+class Descriptor {
+ public:
+  /// Throws Failure when the file cannot be opened.
+  Descriptor(const fs::path& path, int flags);
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor();
+
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// An exclusive lock between processes, which the kernel releases however its holder ends.
+class FileLock {
+ public:
+  explicit FileLock(const fs::path& path);
+
+  bool try_lock();
+
+  /// Waits, and lets Ctrl-C through.
+  void lock();
+
+ private:
+  Descriptor file_;
+};
+
+}  // namespace membisect

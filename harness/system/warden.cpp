@@ -1,0 +1,150 @@
+// warden PARENT_PID [--overlay FOLDER UPPER WORK] [--preload LIBRARIES] -- [COMMAND...]
+//
+// Runs a command and sees to it that nothing the command starts outlives it, or outlives membisect. A process
+// group is not enough: a child can leave it, and nobody signals it when membisect is killed. The warden
+// adopts every orphan, and the kernel tells it when its parent dies. It ends the way the command ended.
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "harness/system/process_tree.hpp"
+
+namespace {
+
+constexpr int cannot_prepare = 126;
+constexpr int cannot_start = 127;
+
+bool write_setting(const char* path, const std::string& text) {
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  const bool written = file >= 0 && write(file, text.data(), text.size()) == std::ssize(text);
+  close(file);
+  return written;
+}
+
+bool enter_user_namespace() {
+  const std::string user = std::to_string(geteuid());
+  const std::string group = std::to_string(getegid());
+  return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_setting("/proc/self/setgroups", "deny") &&
+         write_setting("/proc/self/uid_map", user + " " + user + " 1") &&
+         write_setting("/proc/self/gid_map", group + " " + group + " 1");
+}
+
+/// Covers `folder`, for this process and its children only, with a view whose changes go to `upper`.
+bool mount_overlay(const char* folder, const char* upper, const char* work) {
+  const bool privileged = unshare(CLONE_NEWNS) == 0;
+  if (!privileged && !enter_user_namespace()) return false;
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return false;
+  // By descriptor, because commas and colons in a path would be read as separators.
+  const auto named = [](const char* path) {
+    return "/proc/self/fd/" + std::to_string(open(path, O_PATH | O_CLOEXEC));
+  };
+  const std::string options = "lowerdir=" + named(folder) + ",upperdir=" + named(upper) +
+                              ",workdir=" + named(work) + (privileged ? "" : ",userxattr");
+  return mount("overlay", folder, "overlay", 0, options.c_str()) == 0 && chdir(folder) == 0;
+}
+
+struct Watch {
+  pid_t command = 0;
+  int status = 0;
+  bool command_ended = false;
+
+  /// Collects those that have ended; false when no child is left.
+  bool reap() {
+    int child_status = 0;
+    pid_t child = 0;
+    while ((child = waitpid(-1, &child_status, WNOHANG)) > 0) {
+      if (child == command) status = child_status, command_ended = true;
+    }
+    return child == 0;
+  }
+
+  /// Asks first, so that programs can remove their shared memory and temporary files.
+  void end_all() {
+    if (!reap()) return;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    for (const pid_t process : membisect::descendants_of(getpid())) kill(process, SIGTERM);
+    while (reap()) {
+      if (std::chrono::steady_clock::now() > deadline) {
+        for (const pid_t process : membisect::descendants_of(getpid())) kill(process, SIGKILL);
+      }
+      usleep(5000);
+    }
+  }
+};
+
+int end_like(int status) {
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  sigset_t none;
+  sigemptyset(&none);
+  std::signal(WTERMSIG(status), SIG_DFL);
+  raise(WTERMSIG(status));
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  return 128 + WTERMSIG(status);
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  int next = 2;
+  const auto at = [&](std::string_view option, int values) {
+    return next + values < count && arguments[next] == option;
+  };
+  if (at("--overlay", 3)) {
+    if (!mount_overlay(arguments[next + 1], arguments[next + 2], arguments[next + 3])) {
+      std::perror("membisect: cannot mount an overlay on the working folder");
+      return cannot_prepare;
+    }
+    next += 4;
+  }
+  if (at("--preload", 1)) {
+    setenv("LD_PRELOAD", arguments[next + 1], 1);
+    next += 2;
+  }
+  if (!at("--", 0)) {
+    std::fputs("warden is part of membisect, and not for running by hand\n", stderr);
+    return cannot_prepare;
+  }
+  if (++next == count) return 0;
+
+  sigset_t awaited;
+  sigset_t original;
+  sigemptyset(&awaited);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&awaited, number);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &awaited, &original);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (std::to_string(getppid()) != arguments[1]) return cannot_prepare;
+
+  Watch watch{fork()};
+  if (watch.command == 0) {
+    setpgid(0, 0);
+    sigprocmask(SIG_SETMASK, &original, nullptr);
+    execvp(arguments[next], arguments + next);
+  }
+  if (watch.command <= 0) {
+    std::perror((std::string("membisect: cannot start ") + arguments[next]).c_str());
+    return cannot_start;
+  }
+  while (!watch.command_ended) {
+    const int received = sigwaitinfo(&awaited, nullptr);
+    if (received != SIGCHLD && received != -1) break;
+    watch.reap();
+  }
+  watch.end_all();
+  return end_like(watch.status);
+}

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/series.hpp"
+
+namespace membisect {
+
+/// One loop as one process ran it. It points into the series.
+struct LoopRun {
+  const ProcessSeries* process = nullptr;
+  const Loop* loop = nullptr;
+  std::vector<const Sample*> samples;
+  bool is_setup = false;  // over before the program's main work began
+
+  [[nodiscard]] Seconds span() const { return samples.back()->time - samples.front()->time; }
+  [[nodiscard]] double iterations_per_entry() const;
+};
+
+/// The loops whose growth says something about the program: those that ran long enough, in iterations and in
+/// time. With `chosen` (FILE:LINE, or a loop's identity) only that loop, in each process that ran it.
+std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& chosen = "");
+
+/// The loop that a person would call the program's steps.
+std::optional<LoopRun> step_loop(const Series& series, const std::string& chosen = "");
+
+/// Every loop that ran, as FILE:LINE.
+std::vector<std::string> loop_places(const Series& series);
+
+}  // namespace membisect

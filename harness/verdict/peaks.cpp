@@ -1,0 +1,56 @@
+#include "harness/verdict/peaks.hpp"
+
+#include <algorithm>
+
+namespace membisect {
+namespace {
+
+std::optional<Peak> peak_in(const Sample& sample, Metric metric) {
+  if (metric == Metric::host_heap) return Peak{sample.heap_peak + sample.import_heap, sample.heap_peak};
+  const Bytes total = metric == Metric::cpu_tensors ? sample.tensors_peak : sample.anonymous_peak;
+  if (total == unmeasured) return std::nullopt;
+  return Peak{total, metric == Metric::cpu_tensors ? total : total - sample.import_anonymous};
+}
+
+void raise_to_tree(Peak& peak, const Series& series) {
+  Bytes imports = 0;
+  for (const ProcessSeries& process : series.processes) {
+    if (process.forked_from == 0 && !process.samples.empty())
+      imports += process.samples.back().import_anonymous;
+  }
+  for (const TreeSample& sample : series.tree) {
+    peak = {std::max(peak.total, sample.pss), std::max(peak.own, sample.private_pss - imports)};
+  }
+}
+
+}  // namespace
+
+std::optional<Peak> peak_of(const Series& series, Metric metric) {
+  std::optional<Peak> highest;
+  Bytes total = 0;
+  for (const ProcessSeries& process : series.processes) {
+    for (const Sample& sample : process.samples) {
+      auto peak = peak_in(sample, metric);
+      if (!peak) continue;
+      total = std::max(total, peak->total);
+      if (process.rank >= 0) peak->rank = process.rank;
+      peak->in_worker = process.forked_from != 0;
+      if (!highest || peak->own > highest->own) highest = peak;
+    }
+  }
+  if (!highest) return std::nullopt;
+  highest->total = total;
+  if (metric == Metric::host_pss) raise_to_tree(*highest, series);
+  return highest;
+}
+
+std::optional<Bytes> import_cost(const Series& series) {
+  std::optional<Bytes> cost;
+  for (const ProcessSeries& process : series.processes) {
+    if (process.python_version.empty() || process.samples.empty()) continue;
+    cost = std::max(cost.value_or(0), process.samples.back().import_heap);
+  }
+  return cost;
+}
+
+}  // namespace membisect

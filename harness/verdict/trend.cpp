@@ -1,0 +1,207 @@
+// A line fitted to raw readings finds growth in a warm-up, a filled cache, one jump or the last tooth of a
+// sawtooth. So the shape is judged first, on the floor: at each step, the least that is in use from then on.
+// The floor is "still climbing" when, in some window that reaches the end of the run, all three thirds rise
+// about alike and the last rise is no longer ago than the pauses between earlier ones. Only then is a rate
+// fitted.
+
+#include "harness/verdict/trend.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace membisect {
+namespace {
+
+/// A curve that never falls, straight between its points.
+struct Curve {
+  std::vector<double> steps;
+  std::vector<double> bytes;
+
+  static double interpolate(const std::vector<double>& from, const std::vector<double>& to, double value) {
+    const auto above = static_cast<std::size_t>(std::ranges::lower_bound(from, value) - from.begin());
+    if (above == 0) return to.front();
+    if (above == from.size()) return to.back();
+    return std::lerp(to[above - 1], to[above], (value - from[above - 1]) / (from[above] - from[above - 1]));
+  }
+
+  [[nodiscard]] double at(double step) const { return interpolate(steps, bytes, step); }
+  [[nodiscard]] double first_reaching(double level) const { return interpolate(bytes, steps, level); }
+  [[nodiscard]] double rise() const { return bytes.back() - bytes.front(); }
+  [[nodiscard]] double length() const { return steps.back() - steps.front(); }
+
+  [[nodiscard]] Curve between(double first, double last) const {
+    Curve part{{first}, {at(first)}};
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+      if (steps[index] <= first || steps[index] >= last) continue;
+      part.steps.push_back(steps[index]);
+      part.bytes.push_back(bytes[index]);
+    }
+    part.steps.push_back(last);
+    part.bytes.push_back(at(last));
+    return part;
+  }
+
+  /// The rises from point to point, largest first.
+  [[nodiscard]] std::vector<double> jumps() const {
+    std::vector<double> rises;
+    for (std::size_t index = 1; index < bytes.size(); ++index)
+      rises.push_back(bytes[index] - bytes[index - 1]);
+    std::ranges::sort(rises, std::greater{});
+    return rises;
+  }
+
+  [[nodiscard]] Curve with_jumps_capped(double cap) const {
+    Curve capped = *this;
+    for (std::size_t index = 1; index < bytes.size(); ++index) {
+      capped.bytes[index] = capped.bytes[index - 1] + std::min(cap, bytes[index] - bytes[index - 1]);
+    }
+    return capped;
+  }
+
+  /// The Theil-Sen slope over evenly spaced steps, since readings thin out as a run goes on.
+  [[nodiscard]] double slope() const {
+    constexpr int points = 48;
+    const double spacing = length() / points;
+    if (spacing <= 0) return 0;
+    std::vector<double> slopes;
+    for (int a = 0; a < points; ++a) {
+      for (int b = a + 1; b <= points; ++b) {
+        slopes.push_back((at(steps.front() + b * spacing) - at(steps.front() + a * spacing)) /
+                         ((b - a) * spacing));
+      }
+    }
+    return median(slopes);
+  }
+};
+
+struct Floor {
+  Curve curve;
+  double swing = 0;         // how high the longest large excursion above the floor went
+  double swing_length = 0;  // and for how many steps
+};
+
+/// The first steps are left out: they create gradients, optimizer state and workspaces.
+Floor floor_of(const std::vector<Reading>& readings) {
+  const std::size_t warm_up = readings.size() >= 8 ? 2 : 1;
+  Floor floor;
+  Curve& curve = floor.curve;
+  for (std::size_t index = warm_up; index < readings.size(); ++index) {
+    curve.steps.push_back(static_cast<double>(readings[index].step));
+    curve.bytes.push_back(static_cast<double>(readings[index].bytes));
+  }
+  for (std::size_t index = curve.bytes.size() - 1; index-- > 0;) {
+    curve.bytes[index] = std::min(curve.bytes[index], curve.bytes[index + 1]);
+  }
+  double height = 0;
+  double left_floor_at = curve.steps.front();
+  for (std::size_t index = 0; index < curve.steps.size(); ++index) {
+    const double above = static_cast<double>(readings[index + warm_up].bytes) - curve.bytes[index];
+    height = std::max(height, above);
+    if (above > 0) continue;
+    if (height > curve.rise() / 16 && curve.steps[index] - left_floor_at > floor.swing_length) {
+      floor.swing = height;
+      floor.swing_length = curve.steps[index] - left_floor_at;
+    }
+    height = 0;
+    left_floor_at = curve.steps[index];
+  }
+  // Memory has come back after that long, so what rose since then may yet come back too.
+  curve = curve.between(curve.steps.front(),
+                        curve.steps.back() - std::min(floor.swing_length, curve.length() / 3));
+  return floor;
+}
+
+bool rises_to_the_end(const Curve& window) {
+  constexpr int levels = 32;
+  double previous = window.steps.front();
+  double longest_pause = 0;
+  for (int level = 1; level < levels; ++level) {
+    const double reached = window.first_reaching(window.bytes.front() + window.rise() * level / levels);
+    longest_pause = std::max(longest_pause, reached - previous);
+    previous = reached;
+  }
+  return window.steps.back() - previous <= 2 * longest_pause;
+}
+
+bool climbs_from(const Floor& floor, double first) {
+  const Curve whole = floor.curve.between(first, floor.curve.steps.back());
+  if (whole.steps.size() < fewest_readings - 1) return false;
+  // One jump is forgiven, such as a table that doubled. The second largest is the height of a stair.
+  const double stair = whole.jumps()[1];
+  const Curve window = whole.with_jumps_capped(stair);
+  // The lowest readings of noise make a rising floor by chance, but one that is small beside the noise.
+  if (window.rise() <= floor.swing * std::min(1.0, 4 * floor.swing_length / window.length())) return false;
+
+  std::array<double, 3> thirds{};
+  for (std::size_t third = 0; third < thirds.size(); ++third) {
+    const double start = first + window.length() * static_cast<double>(third) / 3;
+    thirds.at(third) = window.at(start + window.length() / 3) - window.at(start);
+  }
+  const auto [least, most] = std::ranges::minmax(thirds);
+  if (least < 0.2 * most || thirds[2] < 0.75 * thirds[0] - stair) return false;
+  // A short window of a slowly filling cache looks straight; the stretch before it shows the slowing.
+  const bool is_short = window.length() < floor.curve.length() / 3;
+  const double before = floor.curve.at(first) - floor.curve.at(first - window.length());
+  return !(is_short && before > 1.3 * window.rise() + stair) && rises_to_the_end(window);
+}
+
+/// Walks back from the window for as long as the floor keeps to the line.
+double onset_before(const Curve& curve, double first, double rate) {
+  const Curve window = curve.between(first, curve.steps.back());
+  const double tolerance = std::max(2 * window.jumps()[1], 0.05 * rate * window.length());
+  double lowest_offset = curve.at(first) - rate * first;
+  double onset = first;
+  for (std::size_t index = curve.steps.size(); index-- > 0;) {
+    if (curve.steps[index] > first) continue;
+    const double offset = curve.bytes[index] - rate * curve.steps[index];
+    if (offset > lowest_offset + tolerance)
+      return std::max(curve.steps[index], (curve.bytes[index] - lowest_offset) / rate);
+    lowest_offset = std::min(lowest_offset, offset);
+    onset = curve.steps[index];
+  }
+  return onset <= curve.steps.front() ? 0 : onset;
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+std::optional<Trend> trend_of(const std::vector<Reading>& readings) {
+  if (readings.size() < fewest_readings) return std::nullopt;
+  const Floor floor = floor_of(readings);
+  const Curve& curve = floor.curve;
+  if (curve.rise() <= 0) return std::nullopt;
+  for (const double share : {1.0, 0.75, 0.5, 0.25, 0.125}) {
+    const double first = curve.steps.back() - share * curve.length();
+    if (!climbs_from(floor, first)) continue;
+    const double rate = curve.between(first, curve.steps.back()).slope();
+    if (rate <= 0) continue;
+    const std::int64_t onset = std::llround(std::min(onset_before(curve, first, rate), curve.steps.back()));
+    return Trend{Shape::linear, std::llround(rate * static_cast<double>(readings.back().step + 1 - onset)),
+                 rate, onset};
+  }
+  if (curve.rise() <= floor.swing) return std::nullopt;
+  const Shape shape = curve.jumps()[0] >= 0.8 * curve.rise() ? Shape::jump : Shape::plateau;
+  const double began =
+      curve.first_reaching(curve.bytes.front() + curve.rise() / (shape == Shape::jump ? 2 : 100));
+  return Trend{shape, std::llround(curve.rise()), 0, static_cast<std::int64_t>(began)};
+}
+
+double rate_between(const std::vector<Reading>& readings, std::int64_t first, std::int64_t last) {
+  if (readings.size() < fewest_readings) return 0;
+  const Curve curve = floor_of(readings).curve;
+  const double end = std::min(static_cast<double>(last), curve.steps.back());
+  const double start = std::max(static_cast<double>(first), curve.steps.front());
+  if (start >= end) return 0;
+  const Curve window = curve.between(start, end);
+  const auto jumps = window.jumps();
+  return window.with_jumps_capped(jumps[std::min<std::size_t>(1, jumps.size() - 1)]).slope();
+}
+
+}  // namespace membisect

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace membisect {
+
+using Settings = std::map<std::string, std::string>;
+
+/// The factor that a package is: its name as PEP 503 normalises it, and `torch` for conda's `pytorch`.
+std::string package_factor(std::string_view name);
+
+/// False for `python`, `env.NAME` and `var.NAME`.
+bool is_package_factor(std::string_view factor);
+
+enum class Installer : std::uint8_t { as_in_base, pip, conda };
+
+struct PackageRequest {
+  std::string name;       // as the user spelt it
+  std::string extras;     // "[torch]" or nothing
+  std::string specifier;  // "==2.5.1", ">=2,<3" or nothing for any
+  Installer installer = Installer::as_in_base;
+  std::string place;  // where it was written, for messages
+};
+
+/// An ENV as the user wrote it.
+struct EnvSpec {
+  std::string label;
+  std::filesystem::path base_python;  // of an existing venv or conda prefix, if that is the base
+  std::string python;
+  std::map<std::string, PackageRequest> packages;  // by factor
+  Settings env;
+  Settings vars;
+};
+
+struct CondaPackage {
+  std::string name;
+  std::string version;
+  std::string build;
+  std::string url;
+  std::string md5;
+  std::vector<std::string> depends;  // names only
+};
+
+struct PipPackage {
+  std::string version;
+  std::string url;              // when it does not come from an index
+  std::filesystem::path donor;  // the metadata folder of a copy in the user's own environment, to link to
+  std::string donor_stamp;      // changes when one of that copy's files does
+};
+
+/// An environment with nothing left to choose.
+struct Lock {
+  std::string python_version;
+  std::filesystem::path python;     // the interpreter to build on; empty when conda installs it
+  std::vector<CondaPackage> conda;  // in the order of installation
+  std::map<std::string, PipPackage> pip;
+  std::filesystem::path existing_python;  // set when this is the user's own environment, run as it stands
+  Settings env;
+  Settings vars;
+};
+
+/// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
+/// version, behind `conda:` when conda installs it.
+using Point = std::map<std::string, std::string>;
+
+constexpr std::string_view conda_mark = "conda:";
+
+Point point_of(const Lock& lock);
+std::string value_in(const Point& point, const std::string& factor);
+std::string without_installer(std::string_view value);
+
+/// A factor's value as a person would write it: "2.5.1", "4" or "absent".
+std::string shown_value(std::string_view value);
+
+/// Sets the factor's value, or removes the factor when the value is empty.
+void assign(Point& point, const std::string& factor, const std::string& value);
+
+std::vector<std::string> differing_factors(const Point& a, const Point& b);
+
+/// An environment that the search asks for. `required` factors get exactly their value in `target`; the
+/// others keep theirs as far as the packages' own requirements allow.
+struct Request {
+  Point target;
+  std::set<std::string> required;
+
+  bool operator==(const Request&) const = default;
+};
+
+struct Workload {
+  std::vector<std::string> command;
+  std::vector<std::string> requirements;  // lines of a requirements file
+  std::vector<std::filesystem::path> data;
+  std::filesystem::path folder;
+};
+
+}  // namespace membisect

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/units.hpp"
+
+namespace membisect {
+
+enum class LoopKind : std::uint8_t {
+  user,     // in the program's own code
+  library,  // in a known trainer
+  call,     // the calls of a library's function, such as backward, standing in for a loop that is not seen
+};
+
+struct Loop {
+  LoopKind kind = LoopKind::user;
+  std::string path;  // from the working folder, or from site-packages
+  std::string function;
+  std::int64_t line = 0;
+  std::int64_t iterations = 0;  // over all its entries
+
+  [[nodiscard]] std::string place() const;
+
+  /// Names the same loop in another release of a library, where its line has moved.
+  [[nodiscard]] std::string identity() const;
+};
+
+constexpr Bytes unmeasured = -1;
+
+/// One process's gauges at one moment. Peaks are those since the sample before, except `anonymous_peak`.
+struct Sample {
+  Seconds time = 0;
+  std::int64_t loop = -1;
+  std::int64_t iteration = 0;
+  std::int64_t entry = 0;  // how often the loop has been entered
+  Bytes tensors = unmeasured;
+  Bytes tensors_peak = unmeasured;
+  Bytes heap = 0;  // without what imports cost, like its peak
+  Bytes heap_peak = 0;
+  Bytes anonymous = unmeasured;
+  Bytes anonymous_peak = unmeasured;
+  Bytes mapped = unmeasured;
+  Bytes import_heap = 0;
+  Bytes import_anonymous = 0;
+};
+
+struct ProcessSeries {
+  std::int64_t pid = 0;
+  std::int64_t forked_from = 0;
+  std::int64_t rank = -1;
+  std::string python_version;  // empty when the agent did not start
+  std::string python_prefix;
+  std::map<std::int64_t, Loop> loops;
+  std::vector<Sample> samples;
+};
+
+/// All the workload's processes together, seen from outside.
+struct TreeSample {
+  Seconds time = 0;
+  Bytes pss = 0;
+  Bytes private_pss = 0;  // without the pages of files
+  Bytes mapped = 0;
+};
+
+/// All that the probe recorded in one trial.
+struct Series {
+  std::vector<ProcessSeries> processes;
+  std::vector<TreeSample> tree;
+  std::map<std::string, std::string> modules;  // top-level modules that were loaded, and from where
+  std::set<std::string> direct_imports;        // those that the program's own code asked for
+  std::set<std::string> inputs;  // files read: relative inside the working folder, else absolute
+  std::set<std::string> blind_spots;
+};
+
+}  // namespace membisect

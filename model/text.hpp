@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace membisect {
+
+std::string_view trimmed(std::string_view text);
+std::string lowercase(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+bool contains(std::string_view text, std::string_view part);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// "1 trial", "7 trials".
+std::string counted(long long count, std::string_view noun);
+
+/// The last `count` lines that are not blank.
+std::string last_lines(std::string_view text, std::size_t count);
+
+/// A remedy for a misspelt word: "did you mean 'x'?" when a choice is near, else the list of choices.
+std::string suggest(std::string_view word, const std::vector<std::string>& choices);
+
+/// The command as it would be typed in a POSIX shell.
+std::string shell_quoted(const std::vector<std::string>& command);
+
+}  // namespace membisect

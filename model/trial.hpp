@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "model/environment.hpp"
+#include "model/series.hpp"
+
+namespace membisect {
+
+enum class Ending : std::uint8_t {
+  exit,      // the program finished with status 0
+  steps,     // stopped after the steps asked for
+  duration,  // stopped after the time asked for
+  settled,   // stopped because enough was seen
+  timeout,
+  crash,
+  mismatch,  // it ran, but not with the packages asked for
+};
+
+constexpr std::string_view name_of(Ending ending) {
+  constexpr std::array names{"exit", "steps", "duration", "settled", "timeout", "crash", "mismatch"};
+  return names.at(static_cast<std::size_t>(ending));
+}
+
+constexpr bool is_broken(Ending ending) { return ending == Ending::crash || ending == Ending::mismatch; }
+constexpr bool ran_as_asked(Ending ending) { return !is_broken(ending) && ending != Ending::timeout; }
+
+/// How much of the workload to watch. With none of these set, all of it.
+struct Limits {
+  std::optional<std::int64_t> steps;
+  std::string step_loop;  // the loop that `steps` counts, as FILE:LINE or an identity; default: the main one
+  std::optional<Seconds> duration;
+  std::optional<Seconds> timeout;
+  bool until_settled = false;  // stop a long job once growth is clear, or has long been absent
+};
+
+/// One run of the workload in one environment.
+struct Trial {
+  std::int64_t id = 0;
+  Ending ending = Ending::exit;
+  std::string problem;  // one sentence, unless it ran as asked
+  std::string log_tail;
+  std::filesystem::path log;
+  Seconds seconds = 0;
+  Series series;
+};
+
+}  // namespace membisect

@@ -1,0 +1,130 @@
+#include "model/version.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <set>
+
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+class Cursor {
+ public:
+  explicit Cursor(std::string_view text) : rest_(text) {}
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+
+  bool take(std::string_view word) {
+    if (!rest_.starts_with(word)) return false;
+    rest_.remove_prefix(word.size());
+    return true;
+  }
+
+  /// A number behind `prefix`; nothing is consumed unless both are there.
+  std::optional<std::int64_t> number(std::string_view prefix = "") {
+    Cursor ahead = *this;
+    if (!ahead.take(prefix) || ahead.rest_.starts_with('-')) return std::nullopt;
+    std::int64_t value = 0;
+    const auto [end, error] =
+        std::from_chars(ahead.rest_.data(), ahead.rest_.data() + ahead.rest_.size(), value);
+    if (error != std::errc{}) return std::nullopt;
+    rest_.remove_prefix(end - rest_.data());
+    return value;
+  }
+
+  /// The number of a suffix such as "rc1", ".post2" or "-dev", which is 0 when left out.
+  std::optional<std::int64_t> suffix(std::initializer_list<std::string_view> spellings) {
+    Cursor ahead = *this;
+    ahead.take_separator();
+    if (std::ranges::none_of(spellings, [&](std::string_view word) { return ahead.take(word); }))
+      return std::nullopt;
+    ahead.take_separator();
+    const std::int64_t value = ahead.number().value_or(0);
+    *this = ahead;
+    return value;
+  }
+
+ private:
+  bool take_separator() { return take(".") || take("-") || take("_"); }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+std::optional<Version> Version::parse(std::string_view text) {
+  constexpr Number final_phase = 3;
+  Version version;
+  version.text_ = trimmed(text);
+  auto& [epoch, release, phase, pre, post, dev, local] = version.key_;
+  const std::string lower = lowercase(version.text_);
+  Cursor cursor(lower);
+  cursor.take("v");
+  auto part = cursor.number();
+  if (part && cursor.take("!")) {
+    epoch = *part;
+    part = cursor.number();
+  }
+  if (!part) return std::nullopt;
+  for (; part; part = cursor.number(".")) release.push_back(*part);
+  while (!release.empty() && release.back() == 0) release.pop_back();
+
+  phase = 0;
+  auto pre_number = cursor.suffix({"alpha", "a"});
+  if (!pre_number) phase = 1, pre_number = cursor.suffix({"beta", "b"});
+  if (!pre_number) phase = 2, pre_number = cursor.suffix({"rc", "c", "preview", "pre"});
+  if (!pre_number) phase = final_phase;
+  pre = pre_number.value_or(0);
+  auto post_number = cursor.number("-");
+  if (!post_number) post_number = cursor.suffix({"post", "rev", "r"});
+  post = post_number.value_or(-1);
+  const auto dev_number = cursor.suffix({"dev"});
+  dev = dev_number.value_or(std::numeric_limits<Number>::max());
+  if (dev_number && !pre_number && !post_number) phase = -1;
+  version.prerelease_ = pre_number || dev_number;
+
+  if (!cursor.take("+")) return cursor.rest().empty() ? std::optional(version) : std::nullopt;
+  version.local_ = cursor.rest();
+  std::ranges::replace_if(
+      version.local_, [](char letter) { return letter == '-' || letter == '_'; }, '.');
+  for (const std::string_view segment : split(version.local_, '.')) {
+    if (segment.empty() ||
+        segment.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string_view::npos) {
+      return std::nullopt;
+    }
+    Cursor digits(segment);
+    const auto number = digits.number();
+    local.push_back(number && digits.rest().empty() ? LocalPart{*number, ""} : LocalPart{-1, segment});
+  }
+  return version;
+}
+
+std::vector<std::string> releases_between(const std::vector<std::string>& listed, std::string_view from,
+                                          std::string_view to) {
+  const auto first = Version::parse(from);
+  const auto last = Version::parse(to);
+  if (!first || !last) return {};
+  const auto [low, high] = std::minmax(*first, *last);
+  std::set<Version> inside;
+  for (const std::string& text : listed) {
+    const auto version = Version::parse(text);
+    if (version && !version->is_prerelease() && version->local() == last->local() && low < *version &&
+        *version < high) {
+      inside.insert(*version);
+    }
+  }
+  std::vector<std::string> releases;
+  releases.reserve(inside.size());
+  for (const Version& version : inside) releases.push_back(version.text());
+  if (*last < *first) std::ranges::reverse(releases);
+  return releases;
+}
+
+std::string major_minor(std::string_view version) {
+  const std::size_t dot = version.find('.');
+  return std::string(dot == std::string_view::npos ? version : version.substr(0, version.find('.', dot + 1)));
+}
+
+}  // namespace membisect

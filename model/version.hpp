@@ -1,0 +1,46 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+namespace membisect {
+
+/// A version as PEP 440 defines and orders it.
+class Version {
+ public:
+  static std::optional<Version> parse(std::string_view text);
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] bool is_prerelease() const { return prerelease_; }
+
+  /// What follows the plus sign, such as "cu124".
+  [[nodiscard]] const std::string& local() const { return local_; }
+
+  std::strong_ordering operator<=>(const Version& other) const { return key_ <=> other.key_; }
+  bool operator==(const Version& other) const { return key_ == other.key_; }
+
+ private:
+  using Number = std::int64_t;
+  using LocalPart = std::pair<Number, std::string>;  // words have the number -1, so they sort first
+
+  std::string text_;
+  std::string local_;
+  bool prerelease_ = false;
+  // epoch, release, pre-release phase and number, post, dev, local
+  std::tuple<Number, std::vector<Number>, Number, Number, Number, Number, std::vector<LocalPart>> key_;
+};
+
+/// The final releases among `listed` that lie strictly between two versions, in order from `from` to `to`.
+/// They have the local label of `to`, so that a search among +cu124 builds stays among them.
+std::vector<std::string> releases_between(const std::vector<std::string>& listed, std::string_view from,
+                                          std::string_view to);
+
+/// "3.11" of "3.11.7".
+std::string major_minor(std::string_view version);
+
+}  // namespace membisect

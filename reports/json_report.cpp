@@ -1,0 +1,156 @@
+#include "reports/json_report.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace membisect {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+double rounded(Seconds seconds) { return std::round(seconds * 1000) / 1000; }
+
+/// A program's output and a file's name need not be valid UTF-8.
+std::string dumped(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json json_of(const Finding& finding) {
+  return {{"kind", name_of(finding.kind)},
+          {"shape", finding.shape ? Json(name_of(*finding.shape)) : Json()},
+          {"metric", name_of(finding.metric)},
+          {"rank", or_null(finding.rank)},
+          {"device", nullptr},
+          {"process", finding.process},
+          {"bytes", finding.bytes},
+          {"bytes_per_step", or_null(finding.bytes_per_step)},
+          {"step", or_null(finding.step)},
+          {"onset", or_null(finding.onset)},
+          {"site", nullptr},
+          {"held_by", nullptr},
+          {"summary", describe(finding)}};
+}
+
+Json json_of(const Lock& lock, const std::string& label) {
+  Json packages = Json::object();
+  for (const auto& [factor, value] : point_of(lock)) {
+    if (is_package_factor(factor)) packages[factor] = shown_value(value);
+  }
+  return {{"label", label},       {"gpu", nullptr},  {"gpu_count", nullptr},
+          {"driver", nullptr},    {"cuda", nullptr}, {"python", lock.python_version},
+          {"packages", packages}, {"env", lock.env}, {"var", lock.vars}};
+}
+
+Json json_of(const std::vector<Culprit>& culprits) {
+  Json list = Json::array();
+  for (const Culprit& culprit : culprits) {
+    // The installer is shown only where it is what differs.
+    const bool same_installer = culprit.good.starts_with(conda_mark) == culprit.bad.starts_with(conda_mark);
+    const auto shown = [&](const std::string& value) {
+      return !same_installer && value.starts_with(conda_mark) ? value : shown_value(value);
+    };
+    Json skipped = Json::array();
+    for (const std::string& value : culprit.skipped) skipped.push_back(shown(value));
+    list.push_back({{"factor", culprit.factor},
+                    {"good", shown(culprit.good)},
+                    {"bad", shown(culprit.bad)},
+                    {"skipped", skipped},
+                    {"moved_with", culprit.moved_with},
+                    {"bytes", culprit.bytes},
+                    {"group", culprit.group}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string document_of(const RunResult& result, const std::string& label, const Workload& workload) {
+  const Judgement& judgement = result.judgement;
+  Json findings = Json::array();
+  for (const Finding& finding : judgement.findings) findings.push_back(json_of(finding));
+  Json peaks;
+  for (const Metric metric : all_metrics) {
+    peaks[std::string(name_of(metric))] =
+        judgement.peaks.contains(metric) ? Json(judgement.peaks.at(metric)) : Json();
+  }
+  const Trial& trial = result.trial;
+  return dumped({{"schema", json_schema},
+                 {"command", "run"},
+                 {"verdict", name_of(judgement.verdict)},
+                 {"reason", judgement.reason},
+                 {"findings", findings},
+                 {"peaks", peaks},
+                 {"import_bytes", or_null(judgement.import_bytes)},
+                 {"observed",
+                  {{"steps", or_null(judgement.steps)},
+                   {"step", or_null(judgement.step)},
+                   {"seconds", rounded(trial.seconds)},
+                   {"ended_by", name_of(trial.ending)}}},
+                 {"measured_on", "cpu"},
+                 {"environment", json_of(result.environment, label)},
+                 {"workload", workload.command},
+                 {"log", trial.log.string()},
+                 {"log_tail", ran_as_asked(trial.ending) ? Json() : or_null(trial.log_tail)}});
+}
+
+std::string document_of(const BisectResult& result, const std::string& good_label,
+                        const std::string& bad_label, const Workload& workload) {
+  const Conclusion& conclusion = result.conclusion;
+  Json evidence = Json::array();
+  for (const TrialSummary& line : result.evidence) {
+    evidence.push_back({{"environment", line.environment},
+                        {"result", line.result},
+                        {"detail", line.detail},
+                        {"trial", or_null(line.trial)},
+                        {"cached", line.cached}});
+  }
+  return dumped({{"schema", json_schema},
+                 {"command", "bisect"},
+                 {"outcome", name_of(conclusion.outcome)},
+                 {"reason", conclusion.reason},
+                 {"finding", result.finding ? json_of(*result.finding) : Json()},
+                 {"culprits", json_of(conclusion.culprits)},
+                 {"suspects", json_of(conclusion.suspects)},
+                 {"cleared", conclusion.cleared},
+                 {"not_tested", conclusion.not_tested},
+                 {"measured_on", "cpu"},
+                 {"trials", result.trials},
+                 {"trials_cached", result.trials_cached},
+                 {"steps", or_null(result.steps)},
+                 {"seconds", rounded(result.seconds)},
+                 {"bundle", nullptr},
+                 {"good", json_of(result.good, good_label)},
+                 {"bad", json_of(result.bad, bad_label)},
+                 {"workload", workload.command},
+                 {"evidence", evidence},
+                 {"log", or_null(result.log.string())},
+                 {"log_tail", or_null(result.log_tail)}});
+}
+
+std::string stamped_document(const std::string& document, std::int64_t id, const std::string& created) {
+  Json stamped{{"schema", json_schema}, {"id", id}, {"created", created}};
+  stamped.update(Json::parse(document));
+  return dumped(stamped);
+}
+
+std::string listing_document(const std::vector<std::string>& documents) {
+  Json results = Json::array();
+  for (const std::string& text : documents) {
+    const Json document = Json::parse(text);
+    Json& brief = results.emplace_back();
+    for (const char* key :
+         {"id", "created", "command", "verdict", "outcome", "reason", "culprits", "workload"}) {
+      if (document.contains(key)) brief[key] = document[key];
+    }
+  }
+  return dumped({{"schema", json_schema}, {"results", results}});
+}
+
+}  // namespace membisect

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/results.hpp"
+
+namespace membisect {
+
+constexpr int json_schema = 1;
+
+// A result is stored as the document that --json prints, and every other rendering is made from that, so that
+// `membisect report` shows exactly what the run showed.
+
+std::string document_of(const RunResult& result, const std::string& label, const Workload& workload);
+std::string document_of(const BisectResult& result, const std::string& good_label,
+                        const std::string& bad_label, const Workload& workload);
+
+/// The document as it is printed, with the id and time that the store gave it.
+std::string stamped_document(const std::string& document, std::int64_t id, const std::string& created);
+
+/// One document that lists stamped ones in brief.
+std::string listing_document(const std::vector<std::string>& documents);
+
+}  // namespace membisect

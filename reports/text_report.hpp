@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace membisect {
+
+/// A run's or a bisect's stamped document, for a person to read.
+std::string text_of_result(const std::string& document);
+
+/// A listing document as a table.
+std::string text_of_listing(const std::string& document);
+
+/// Text from outside with its control characters made visible, so that it cannot steer the terminal.
+std::string printable(std::string_view text);
+
+}  // namespace membisect
