@@ -1,0 +1,38 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(GoogleTest)
+
+# The interpreter itself, where what was found is a wrapper such as pyenv's.
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
+  OUTPUT_VARIABLE TEST_PYTHON COMMAND_ERROR_IS_FATAL ANY)
+
+# Tests check behaviour, and compile much faster unoptimised.
+add_compile_options(-O0)
+
+add_library(test_support STATIC support/sandbox.cpp)
+target_link_libraries(test_support PUBLIC harness_system GTest::gmock_main nlohmann_json::nlohmann_json fmt::fmt)
+target_compile_definitions(test_support PUBLIC
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${TEST_PYTHON}")
+add_dependencies(test_support warden)
+
+add_executable(unit_tests
+  bisect/search_test.cpp bisect/signature_test.cpp
+  harness/config_test.cpp harness/index_test.cpp harness/judge_test.cpp harness/probe_test.cpp
+  harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
+  model/model_test.cpp
+  ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
+target_link_libraries(unit_tests PRIVATE bisect reports test_support rapidcheck SQLiteCpp)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+add_custom_command(OUTPUT index/made
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/support/make_index.py index
+  DEPENDS support/make_index.py)
+
+add_executable(e2e_tests
+  e2e/bisect_test.cpp e2e/real_releases_test.cpp e2e/run_test.cpp e2e/safety_test.cpp e2e/usage_test.cpp index/made)
+target_link_libraries(e2e_tests PRIVATE test_support)
+add_dependencies(e2e_tests membisect)
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*Full* PROPERTIES TIMEOUT 1200)
+gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER *Full* TEST_LIST full_tests
+  PROPERTIES LABELS full TIMEOUT 3600 RUN_SERIAL ON)

@@ -70,6 +70,8 @@ EnvSpec base_named(const std::string& name, const Config& config, const std::str
 
 void apply_item(EnvSpec& spec, const std::string& item, const std::string& place) {
   const std::size_t sign = item.find_first_of("=<>!~");
+  if (sign == std::string::npos)
+    throw UsageError(fmt::format("{0}: '{1}' has no version; write {1}==VERSION", place, item));
   std::string name(trimmed(item.substr(0, sign)));
   const bool is_key =
       name.starts_with("env.") || name.starts_with("var.") || std::ranges::count(plain_env_keys(), name) > 0;
@@ -174,9 +176,10 @@ EnvSpec parse_env(const std::string& text, const Config& config, const std::stri
   bool is_first = true;
   for (const std::string_view raw : split(text, ',')) {
     const std::string piece(trimmed(raw));
-    const std::size_t sign = piece.find_first_of("=<>");
-    const bool starts_item =
-        sign != std::string::npos && std::isalnum(static_cast<unsigned char>(piece[0])) != 0;
+    const bool is_in_extras = !items.empty() && contains(items.back(), "[") && !contains(items.back(), "=") &&
+                              !contains(items.back(), "]");
+    const bool starts_item = !is_in_extras && (piece.find_first_of("=<>[") != std::string::npos) &&
+                             std::isalnum(static_cast<unsigned char>(piece[0])) != 0;
     if (std::exchange(is_first, false) && (!starts_item || !python_in(piece).empty())) {
       spec = base_named(piece, config, where);
     } else if (starts_item) {

@@ -166,9 +166,7 @@ OrUnavailable<Lock> Resolver::solve_holding(const Request& request, const Wish& 
     }
     if (!hold_roots && !wish.conda.empty() && !request.required.contains("python"))
       wish.python = major_minor(wish.python);
-    if (tried &&
-        std::tie(tried->python, tried->pip, tried->conda) == std::tie(wish.python, wish.pip, wish.conda))
-      break;
+    if (tried == wish) break;
     solved = solver_.solve(wish);
     if (std::holds_alternative<Lock>(solved)) break;
     tried = wish;

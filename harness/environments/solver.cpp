@@ -43,6 +43,26 @@ Solver::Solver(Uv& uv, Pythons& pythons, std::vector<std::string> requirements, 
 }
 
 OrUnavailable<Lock> Solver::solve(const Wish& wish) {
+  // Venvs came with setuptools until Python 3.12, so many older releases import its pkg_resources without
+  // asking for it. Without this they would all be untestable. Releases of setuptools from 81 on are dropping
+  // that module.
+  const std::string seed = "setuptools";
+  const bool is_named = wish.pip.contains(seed) || wish.conda.contains(seed) ||
+                        std::ranges::count(requirements_, seed, required_factor) > 0;
+  if (is_named || !can_seed_) return solve_exactly(wish);
+  const std::string held = value_in(wish.preferred, seed);
+  Wish seeded = wish;
+  if (wish.conda.empty()) seeded.pip[seed] = held.empty() ? seed + "<81" : seed;
+  if (!wish.conda.empty() && wish.preferred.empty()) seeded.conda[seed] = seed + "<81";
+  if (auto lock = solve_exactly(seeded); std::holds_alternative<Lock>(lock) || seeded == wish) return lock;
+  auto lock = solve_exactly(wish);
+  // Where it is the seed that stands in the way, later environments go without too, so that they stay
+  // comparable.
+  can_seed_ = std::holds_alternative<Unavailable>(lock) || !held.empty();
+  return lock;
+}
+
+OrUnavailable<Lock> Solver::solve_exactly(const Wish& wish) {
   Lock lock;
   if (auto refused = choose_base(wish, lock)) return *refused;
   const auto beneath = std::exchange(lock.pip, {});

@@ -16,6 +16,8 @@ struct Wish {
   std::map<std::string, std::string> pip;    // factor to requirement
   std::map<std::string, std::string> conda;  // factor to match spec
   Point preferred;
+
+  bool operator==(const Wish&) const = default;
 };
 
 /// Turns a wish into a lock: conda packages first, then pip packages on top.
@@ -42,6 +44,7 @@ class Solver {
     std::vector<std::string> requirements;
   };
 
+  OrUnavailable<Lock> solve_exactly(const Wish& wish);
   std::optional<Unavailable> choose_base(const Wish& wish, Lock& lock);
   std::optional<Unavailable> add_pip_packages(const Wish& wish, Lock& lock);
   [[nodiscard]] const Donor* donor_for(const std::string& factor, const std::string& value,
@@ -52,6 +55,7 @@ class Solver {
   std::vector<std::string> requirements_;
   fs::path scratch_;
   CondaBuilds builds_ = CondaBuilds::cpu;
+  bool can_seed_ = true;
   std::vector<Lock> conda_bases_;
   std::multimap<std::pair<std::string, std::string>, Donor> donors_;  // by factor and value
 };

@@ -146,21 +146,21 @@ bool climbs_from(const Floor& floor, double first) {
   return !(is_short && before > 1.3 * window.rise() + stair) && rises_to_the_end(window);
 }
 
-/// Walks back from the window for as long as the floor keeps to the line.
+/// Walks back from the window's second third, since the climb may have begun in its first, for as long as the
+/// floor keeps to the line.
 double onset_before(const Curve& curve, double first, double rate) {
   const Curve window = curve.between(first, curve.steps.back());
   const double tolerance = std::max(2 * window.jumps()[1], 0.05 * rate * window.length());
-  double lowest_offset = curve.at(first) - rate * first;
-  double onset = first;
+  const double start = first + window.length() / 3;
+  double lowest_offset = curve.at(start) - rate * start;
   for (std::size_t index = curve.steps.size(); index-- > 0;) {
-    if (curve.steps[index] > first) continue;
+    if (curve.steps[index] > start) continue;
     const double offset = curve.bytes[index] - rate * curve.steps[index];
     if (offset > lowest_offset + tolerance)
-      return std::max(curve.steps[index], (curve.bytes[index] - lowest_offset) / rate);
+      return std::min(start, (curve.bytes[index] - lowest_offset) / rate);
     lowest_offset = std::min(lowest_offset, offset);
-    onset = curve.steps[index];
   }
-  return onset <= curve.steps.front() ? 0 : onset;
+  return 0;
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ std::optional<Trend> trend_of(const std::vector<Reading>& readings) {
     if (!climbs_from(floor, first)) continue;
     const double rate = curve.between(first, curve.steps.back()).slope();
     if (rate <= 0) continue;
-    const std::int64_t onset = std::llround(std::min(onset_before(curve, first, rate), curve.steps.back()));
+    const std::int64_t onset = std::llround(onset_before(curve, first, rate));
     return Trend{Shape::linear, std::llround(rate * static_cast<double>(readings.back().step + 1 - onset)),
                  rate, onset};
   }

@@ -58,7 +58,9 @@ def _mark_loaded_source(marker: Marker, main_module: str) -> None:
             code = marker.compile_file(loader.path, LIBRARY_SCOPES[name])
         elif not is_library(os.path.abspath(loader.path)):
             code = marker.compile_file(loader.path)
-        elif main_module and name in (main_module, f"{main_module}.__main__") and not _is_standard(loader.path):
+        elif (
+            main_module and name in (main_module, f"{main_module}.__main__") and not _is_standard(loader.path)
+        ):
             code = marker.compile_file(loader.path)  # an installed program, started with -m
         return code or get_code(loader, name)
 

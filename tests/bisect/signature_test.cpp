@@ -1,0 +1,48 @@
+#include "bisect/search/signature.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tests/support/made_series.hpp"
+
+namespace membisect {
+namespace {
+
+Trial leaking(Bytes rate, std::int64_t steps = 100) { return made_trial(steps, climbing(rate)); }
+
+TEST(Signature, IsCalibratedOnTheTwoEnds) {
+  EXPECT_TRUE(find_signature(leaking(0, 12'000), leaking(32, 12'000), {}));
+  EXPECT_FALSE(find_signature(leaking(1000), leaking(1400), {}));
+  EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(13 * mib), {}));
+  EXPECT_FALSE(find_signature(leaking(mib), leaking(0), {}));
+  EXPECT_FALSE(find_signature(leaking(0), leaking(mib), {.metric = Metric::cpu_tensors}));
+}
+
+TEST(Signature, HeavierImportsAreNoDifference) {
+  Trial heavier = leaking(0);
+  for (Sample& sample : heavier.series.processes[0].samples) sample.import_heap = 500 * mib;
+  EXPECT_FALSE(find_signature(leaking(0), heavier, {}));
+}
+
+TEST(Signature, OfALeakSkipsWhatIsNeitherEndOrEndedEarly) {
+  const Signature signature = find_signature(leaking(0), leaking(mib), {}).value();
+  EXPECT_EQ(classify(signature, leaking(kib)).result, Result::good);
+  EXPECT_EQ(classify(signature, leaking(mib / 2)).result, Result::bad);
+  EXPECT_EQ(classify(signature, leaking(mib / 10)).result, Result::skipped);
+  EXPECT_EQ(classify(signature, leaking(0, 20)).result, Result::skipped);
+  for (const Ending ending : {Ending::crash, Ending::timeout, Ending::mismatch}) {
+    Trial trial = leaking(0);
+    trial.ending = ending;
+    EXPECT_EQ(classify(signature, trial).result, Result::skipped);
+  }
+}
+
+TEST(Signature, OfAPeakNeedsTheStepsToHaveRun) {
+  const Signature signature = find_signature(leaking(0), made_trial(100, climbing(0), 100 * mib), {}).value();
+  EXPECT_EQ(signature.finding.kind, Kind::peak);
+  EXPECT_EQ(signature.finding.bytes, 100 * mib);
+  EXPECT_EQ(classify(signature, leaking(0)).result, Result::good);
+  EXPECT_EQ(classify(signature, leaking(0, 3)).result, Result::skipped);
+}
+
+}  // namespace
+}  // namespace membisect

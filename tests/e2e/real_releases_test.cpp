@@ -1,0 +1,92 @@
+// Public regressions, with the releases that the user's index and conda channels serve.
+
+#include "harness/system/installation.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace membisect {
+namespace {
+
+class RealReleases : public Sandbox {
+ protected:
+  RealReleases() { use_real_index(); }
+
+  void take_job(const std::string& workload) {
+    write("job.py", read_file(SOURCE_DIR "/workloads/" + workload).value());
+  }
+};
+
+TEST_F(RealReleases, NumpysLeakAndItsFix) {
+  take_job("regressions/priority_sampling.py");
+  const Json leak = bisect("numpy==2.2.6", "numpy==2.3.1");
+  EXPECT_THAT(culprits_in(leak), ElementsAre("numpy 2.2.6 -> 2.3.0"));
+  EXPECT_NEAR(leak["finding"]["bytes_per_step"].get<double>(), 160'048, 0.02 * 160'048);
+  EXPECT_EQ(bisect("numpy==2.2.6", "numpy==2.3.1")["trials"], 2);
+  EXPECT_THAT(culprits_in(bisect("numpy==2.3.2", "numpy==2.3.1")), ElementsAre("numpy 2.3.2 -> 2.3.1"));
+}
+
+/// conda's CPU builds of torch are a third of the size of PyPI's, which bring CUDA.
+class RealTorch : public RealReleases {
+ protected:
+  void SetUp() override {
+    if (fs::space(outside).available < gibibytes_needed() * 1024 * mib)
+      GTEST_SKIP() << "it needs " << gibibytes_needed() << " GiB of free disk";
+  }
+  [[nodiscard]] virtual std::uintmax_t gibibytes_needed() const { return 8; }
+
+  static std::string torch(const std::string& version) {
+    return (find_tool("micromamba") ? "python=3.11,conda.pytorch==" : "python=3.11,torch==") + version;
+  }
+};
+
+TEST_F(RealTorch, TensorBytesAreExactAndCompiledLoopsStayOneGraph) {
+  write("job.py", R"(import torch
+def layers(x):
+    for _ in range(3):
+        x = x.sin()
+    return x
+compiled = torch.compile(layers, backend="eager", fullgraph=True)
+kept = []
+for step in range(100):
+    kept.append(compiled(torch.ones(25_000)))
+)");
+  const Json finding = answer({"run", torch("2.5.1"), "--", "python", "job.py"}, 1)["findings"][0];
+  EXPECT_EQ(finding["metric"], "cpu.tensors");
+  EXPECT_EQ(finding["bytes_per_step"], 100'000);
+  EXPECT_EQ(finding["step"], "job.py:8");
+}
+
+class FullTorch : public RealTorch {
+  [[nodiscard]] std::uintmax_t gibibytes_needed() const override { return 25; }
+};
+
+TEST_F(FullTorch, AccelerateLeaksARoundAndTheRestIsCleared) {
+  take_job("regressions/partial_epochs.py");
+  const Json result = bisect(torch("2.4.1") + ",accelerate==0.14.0,tqdm==4.66.1",
+                             torch("2.5.1") + ",accelerate==1.3.0,tqdm==4.67.1");
+  EXPECT_THAT(culprits_in(result), ElementsAre("accelerate 0.16.0 -> 0.17.0"));
+  EXPECT_EQ(result["cleared"], Json({"torch", "tqdm"}));
+  EXPECT_NEAR(result["finding"]["bytes_per_step"].get<double>(), 529'000, 10'000);
+}
+
+TEST_F(FullTorch, CheckpointingLeaksFrom21) {
+  take_job("regressions/checkpointed_blocks.py");
+  EXPECT_THAT(culprits_in(bisect(torch("2.0.0"), torch("2.8.0"))),
+              ElementsAre(testing::MatchesRegex("torch 2.0.[01] -> 2.1.0")));
+}
+
+TEST_F(FullTorch, AttentionPeaksHigherFrom25) {
+  take_job("regressions/attention_dropout.py");
+  const Json result = bisect(torch("2.3.1"), torch("2.7.1"));
+  EXPECT_THAT(culprits_in(result), ElementsAre(testing::MatchesRegex("torch 2.4.1 -> 2.5.[01]")));
+  EXPECT_EQ(result["finding"]["kind"], "peak");
+}
+
+TEST_F(FullTorch, HeavierImportsAreNoDifferenceAndKeptOutputsAreTheProgramsFault) {
+  take_job("examples/healthy_training.py");
+  EXPECT_EQ(bisect(torch("2.5.1"), torch("2.7.1"))["outcome"], "no-difference");
+  take_job("examples/kept_outputs.py");
+  EXPECT_EQ(bisect(torch("2.5.1"), torch("2.7.1"))["outcome"], "workload");
+}
+
+}  // namespace
+}  // namespace membisect

@@ -1,0 +1,69 @@
+#include "harness/verdict/judge.hpp"
+
+#include <gmock/gmock.h>
+
+#include "harness/series/series_format.hpp"
+#include "harness/system/files.hpp"
+#include "model/errors.hpp"
+#include "tests/support/made_series.hpp"
+
+namespace membisect {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Judge, GrowthBelowTheMinimumIsNoFinding) {
+  const Trial trial = made_trial(100, climbing(kib));
+  EXPECT_EQ(judge(trial).verdict, Verdict::flat);
+  EXPECT_THAT(judge(trial).reason, HasSubstr("100 steps"));
+  EXPECT_EQ(judge(trial, {.min_growth = 10 * kib}).verdict, Verdict::grows);
+}
+
+TEST(Judge, IsNeverFlatWithoutEvidence) {
+  EXPECT_EQ(judge(made_trial(4, climbing(0))).verdict, Verdict::inconclusive);
+  Trial trial = made_trial(100, climbing(0));
+  EXPECT_EQ(judge(trial, {.step_loop = "train.py:99"}).verdict, Verdict::inconclusive);
+  trial.ending = Ending::timeout;
+  EXPECT_EQ(judge(trial).verdict, Verdict::inconclusive);
+  trial.ending = Ending::crash;
+  EXPECT_EQ(judge(trial).verdict, Verdict::broken);
+}
+
+TEST(Judge, LoadingDataBeforeTheMainLoopIsNoLeak) {
+  Trial trial = made_trial(200, climbing(mib));
+  add_loop(trial, 20, 100, [](auto) { return 201 * mib; });
+  const Judgement judgement = judge(trial);
+  EXPECT_EQ(judgement.verdict, Verdict::flat);
+  EXPECT_EQ(judgement.step, "train.py:20");
+  EXPECT_EQ(judgement.findings.at(0).shape, Shape::plateau);
+}
+
+std::string recorded_series() { return read_file(SOURCE_DIR "/tests/fixtures/series-v1.tsv").value(); }
+
+TEST(SeriesFormat, Version1IsReadAndJudged) {
+  const Judgement judgement = judge({.series = parse_series(recorded_series())});
+  EXPECT_EQ(judgement.verdict, Verdict::grows);
+  EXPECT_EQ(judgement.steps, 20);
+  EXPECT_EQ(judgement.findings.at(0).step, "job.py:2");
+  EXPECT_NEAR(judgement.findings.at(0).bytes_per_step.value(), 100'000, 200);
+}
+
+TEST(SeriesFormat, CutAtAnyByteKeepsEveryWholeSample) {
+  const std::string text = recorded_series();
+  std::size_t whole_samples = 0;
+  for (std::size_t size = 1, line_start = 0; size <= text.size(); ++size) {
+    if (text[size - 1] == '\n')
+      whole_samples += text.compare(std::exchange(line_start, size), 6, "sample") == 0 ? 1 : 0;
+    const Trial trial{.series = parse_series(text.substr(0, size))};
+    ASSERT_EQ(trial.series.processes.empty() ? 0 : trial.series.processes[0].samples.size(), whole_samples)
+        << size;
+    ASSERT_NE(judge(trial, {.min_growth = 1}).verdict, Verdict::flat) << size;
+  }
+}
+
+TEST(SeriesFormat, ANewerVersionIsRefused) {
+  EXPECT_THROW(parse_series("membisect-series\t2\t/work\n"), UsageError);
+}
+
+}  // namespace
+}  // namespace membisect

@@ -1,0 +1,65 @@
+#include <csignal>
+#include <thread>
+
+#include "harness/environments/cache_entry.hpp"
+#include "harness/system/scratch.hpp"
+#include "model/text.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace membisect {
+namespace {
+
+using Process = Sandbox;
+
+TEST_F(Process, ReportsOutputStatusAndSignalAndGivesNoInput) {
+  const Output output = run_captured(
+      {{"sh", "-c", R"(cat; printf %s "$1"; pwd >&2; exit 7)", "sh", "a 'b'\n$c"}, variables, folder});
+  EXPECT_EQ(output.out, "a 'b'\n$c");
+  EXPECT_EQ(trimmed(output.errors), folder.string());
+  EXPECT_EQ(output.status.code, 7);
+  EXPECT_EQ(run_captured({{"sh", "-c", "kill -SEGV $$"}}).status.signal, SIGSEGV);
+  EXPECT_EQ(run_captured({{"no-such-program"}}).status.code, 127);
+}
+
+TEST_F(Process, LeavesNoOrphanEvenFromAnotherSession) {
+  const Output output = run_captured({{"sh", "-c", "trap '' TERM; setsid sleep 600 & echo $!"}});
+  EXPECT_FALSE(fs::exists("/proc/" + std::string(trimmed(output.out))));
+}
+
+TEST_F(Process, StopsACommandThatIgnoresSigterm) {
+  const Output output = run_captured({{"sh", "-c", "trap '' TERM; sleep 600"}}, 0.5);
+  EXPECT_TRUE(output.status.stopped);
+  EXPECT_THAT(output.errors, HasSubstr("timed out"));
+}
+
+using Cache = Sandbox;
+
+TEST_F(Cache, AnEntryIsFilledOnceAndAHalfBuiltOneIsReplaced) {
+  write("entry/left-over", "");
+  std::atomic<int> fills = 0;
+  const auto build = [&] {
+    ensure_cache_entry(folder / "entry", [&]() -> std::optional<Unavailable> {
+      ++fills;
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      write("entry/whole", "");
+      return std::nullopt;
+    });
+    EXPECT_TRUE(fs::exists(folder / "entry/whole"));
+  };
+  std::thread other(build);
+  build();
+  other.join();
+  EXPECT_EQ(fills, 1);
+  EXPECT_FALSE(fs::exists(folder / "entry/left-over"));
+}
+
+TEST_F(Cache, ScratchIsSweptOnlyWhenAbandoned) {
+  write("scratch-killed/file", "");
+  const Scratch first(folder);
+  const Scratch second(folder);
+  EXPECT_TRUE(fs::exists(first.path()));
+  EXPECT_FALSE(fs::exists(folder / "scratch-killed"));
+}
+
+}  // namespace
+}  // namespace membisect

@@ -1,0 +1,77 @@
+#include "harness/verdict/trend.hpp"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <cmath>
+#include <random>
+
+namespace membisect {
+namespace {
+
+/// Thinned as the probe thins.
+std::optional<Trend> trend_over(std::int64_t steps, const auto& bytes_at) {
+  std::vector<Reading> readings;
+  for (std::int64_t step = 0; step < steps; step += std::max<std::int64_t>(1, step / 64)) {
+    readings.push_back({step, static_cast<Bytes>(bytes_at(step))});
+  }
+  return trend_of(readings);
+}
+
+bool climbs(const std::optional<Trend>& trend) { return trend && trend->shape == Shape::linear; }
+
+RC_GTEST_PROP(Trend, ASteadyLeakGivesItsRateWhateverTheWarmUp, ()) {
+  const auto steps = *rc::gen::inRange<std::int64_t>(8, 100'000);
+  const auto rate = *rc::gen::inRange<Bytes>(32, 10 * mib);
+  const auto warm_up = *rc::gen::inRange<Bytes>(0, 1000 * mib);
+  const Trend trend =
+      trend_over(steps, [&](auto step) { return rate * step + (step > 0 ? warm_up : 0); }).value();
+  RC_ASSERT(trend.shape == Shape::linear);
+  RC_ASSERT(std::llround(trend.rate) == rate);
+  RC_ASSERT(trend.onset == 0);
+}
+
+RC_GTEST_PROP(Trend, ASawtoothNeverClimbsWhereverItIsCut, ()) {
+  const auto period = *rc::gen::inRange<std::int64_t>(2, 100);
+  const auto steps = *rc::gen::inRange<std::int64_t>(3 * period + 5, 12 * period + 6);
+  const auto trend = trend_over(steps, [&](auto step) { return mib * (step % period); });
+  RC_ASSERT(!climbs(trend));
+}
+
+RC_GTEST_PROP(Trend, ABufferThatFilledNeverClimbs, ()) {
+  const auto steps = *rc::gen::inRange<std::int64_t>(40, 20'000);
+  const auto full_at = *rc::gen::inRange<std::int64_t>(5, steps * 85 / 100);
+  RC_ASSERT(!climbs(trend_over(steps, [&](auto step) { return 8 * kib * std::min(step, full_at); })));
+}
+
+TEST(Trend, NoiseNeverClimbsAndDoesNotHideALeak) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    EXPECT_FALSE(climbs(trend_over(300, [&](auto) { return random() % (10 * mib); }))) << seed;
+    const auto leak = trend_over(300, [&](auto step) { return step * mib + random() % (10 * mib); });
+    ASSERT_TRUE(climbs(leak)) << seed;
+    EXPECT_NEAR(leak->rate, mib, 0.1 * mib);
+  }
+}
+
+TEST(Trend, TellsJumpsPlateausAndSlowingCachesFromLeaks) {
+  EXPECT_FALSE(trend_over(100, [](auto) { return mib; }));
+  const Trend jump = trend_over(100, [](auto step) { return step >= 97 ? 50 * mib : 0; }).value();
+  EXPECT_EQ(jump.shape, Shape::jump);
+  EXPECT_EQ(jump.bytes, 50 * mib);
+  EXPECT_EQ(trend_over(1000, [](auto step) { return 1e8 * (1 - std::exp(-step / 200.0)); }).value().shape,
+            Shape::plateau);
+}
+
+TEST(Trend, FindsStairsAndALateOnset) {
+  const auto stairs = trend_over(2000, [](auto step) { return step / 300 * 3 * mib; });
+  ASSERT_TRUE(climbs(stairs));
+  EXPECT_NEAR(stairs->rate, 0.01 * mib, 0.001 * mib);
+  const auto late = trend_over(1000, [](auto step) { return std::max<Bytes>(0, step - 600) * mib; });
+  ASSERT_TRUE(climbs(late));
+  EXPECT_NEAR(late->onset, 600, 10);
+  EXPECT_NEAR(late->rate, mib, 0.02 * mib);
+}
+
+}  // namespace
+}  // namespace membisect

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "model/trial.hpp"
+
+namespace membisect {
+
+using BytesAt = std::function<Bytes(std::int64_t step)>;
+
+/// Appends a loop at train.py:`line` to the trial's one process, a step every 10 ms.
+inline void add_loop(Trial& trial, std::int64_t line, std::int64_t steps, const BytesAt& heap,
+                     Bytes transient = 0) {
+  if (trial.series.processes.empty())
+    trial.series.processes.push_back({.pid = 1, .python_version = "3.12.1"});
+  ProcessSeries& process = trial.series.processes[0];
+  process.loops[line] = {LoopKind::user, "train.py", "<module>", line, steps};
+  for (std::int64_t step = 0; step < steps; ++step) {
+    trial.seconds += 0.01;
+    process.samples.push_back({.time = trial.seconds,
+                               .loop = line,
+                               .iteration = step,
+                               .entry = 1,
+                               .heap = heap(step),
+                               .heap_peak = heap(step) + transient});
+  }
+}
+
+inline BytesAt climbing(Bytes rate) {
+  return [rate](std::int64_t step) { return mib + rate * step; };
+}
+
+inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient = 0) {
+  Trial trial;
+  add_loop(trial, 10, steps, heap, transient);
+  return trial;
+}
+
+}  // namespace membisect

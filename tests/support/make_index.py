@@ -1,0 +1,74 @@
+"""Writes a package index of small wheels whose memory behaviour is known, for uv to install from."""
+
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+CALM = "def step():\n    return bytearray(50_000)\n"
+LEAK = "kept = []\ndef step():\n    kept.append(bytearray(50_000))\n"
+CRASH = "raise ImportError('this release is broken')\n"
+PEAK = "def step():\n    return len(bytearray(40_000_000))\n"
+CALLS_LEAKY = "from leaky import step\n"
+
+# name, version, source, requirements
+RELEASES = [
+    *[("leaky", f"1.{minor}", CALM, []) for minor in range(9)],
+    ("leaky", "1.9", LEAK, []),
+    ("leaky", "1.10rc1", LEAK, []),
+    *[("leaky", f"1.{minor}", LEAK, []) for minor in range(10, 14)],
+    ("leaky", "2.0", CALM, []),
+    ("second", "1.0", CALM, []),
+    ("second", "2.0", LEAK, []),
+    ("second", "3.0", LEAK, []),
+    ("calm", "1.0", CALM, []),
+    ("calm", "2.0", CALM, []),
+    ("peaky", "1.0", CALM, []),
+    ("peaky", "2.0", PEAK, []),
+    ("peaky", "3.0", PEAK, []),
+    ("brittle", "1.0", CALM, []),
+    ("brittle", "1.1", CALM, []),
+    ("brittle", "1.2", CRASH, []),
+    ("brittle", "1.3", CALM, ["absent"]),
+    ("brittle", "1.4", "raise SystemExit(0)\n", []),
+    ("brittle", "1.5", LEAK, []),
+    ("brittle", "1.6", LEAK, []),
+    ("wrapper", "1.0", CALLS_LEAKY, ["leaky<1.3"]),
+    ("wrapper", "2.0", CALLS_LEAKY, ["leaky<2"]),
+    ("engine", "1.0", CALM, ["calm==1.0"]),
+    ("engine", "2.0", LEAK, ["calm==2.0"]),
+    ("plugin", "1.0", CALM, ["engine==1.0"]),
+    ("plugin", "2.0", CALM, ["engine==2.0"]),
+]
+YANKED = {("leaky", "1.9")}
+
+
+def write_wheel(path, name, version, source, requirements):
+    info = f"{name}-{version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    files = {
+        f"{name}.py": source + "def main():\n    for _ in range(100):\n        step()\n",
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requirements),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": f"[console_scripts]\nrun-{name} = {name}:main\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"])
+    with zipfile.ZipFile(path, "w") as wheel:
+        for file, text in files.items():
+            wheel.writestr(file, text)
+
+
+def main(index):
+    shutil.rmtree(index, ignore_errors=True)
+    for name, version, source, requirements in RELEASES:
+        wheel = index / name / f"{name}-{version}-py3-none-any.whl"
+        wheel.parent.mkdir(parents=True, exist_ok=True)
+        write_wheel(wheel, name, version, source, requirements)
+        yanked = ' data-yanked=""' if (name, version) in YANKED else ""
+        with open(wheel.parent / "index.html", "a") as page:
+            page.write(f'<a href="{wheel.name}"{yanked}>{wheel.name}</a>\n')
+    (index / "made").touch()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

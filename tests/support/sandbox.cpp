@@ -1,0 +1,76 @@
+#include "tests/support/sandbox.hpp"
+
+#include <fmt/format.h>
+
+namespace membisect {
+
+Sandbox::Sandbox() {
+  std::string name = fs::temp_directory_path() / "membisect-test-XXXXXX";
+  outside = fs::canonical(mkdtemp(name.data()));
+  folder = outside / "my project";
+  fs::create_directories(folder);
+  variables["MEMBISECT_CACHE"] = outside / "the cache";
+  variables["UV_CACHE_DIR"] = outside / "uv";
+  variables["UV_DEFAULT_INDEX"] = "file://" BUILD_DIR "/tests/index";
+}
+
+Sandbox::~Sandbox() { remove_tree(outside); }
+
+void Sandbox::write(const fs::path& file, const std::string& content) const {
+  fs::create_directories((folder / file).parent_path());
+  write_file(folder / file, content);
+}
+
+void Sandbox::write_job(const std::string& modules) const {
+  write("job.py",
+        fmt::format("import {0}\nfor _ in range(100):\n    [module.step() for module in ({0},)]\n", modules));
+}
+
+void Sandbox::use_real_index() {
+  const Settings own = inherited_environment();
+  variables.erase("UV_DEFAULT_INDEX");
+  variables.insert(own.begin(), own.end());
+  // Downloads are shared between tests and runs; built environments are not.
+  variables["UV_CACHE_DIR"] =
+      own.contains("UV_CACHE_DIR") ? own.at("UV_CACHE_DIR") : BUILD_DIR "/tests/uv-cache";
+}
+
+Command Sandbox::command(Words arguments) const {
+  arguments.insert(arguments.begin(), BUILD_DIR "/bin/membisect");
+  return {arguments, variables, folder};
+}
+
+Json Sandbox::answer(Words arguments, int exit_code) const {
+  arguments.insert(arguments.begin(), "--json");
+  const Output output = membisect(arguments);
+  EXPECT_EQ(output.status.code, exit_code) << output.errors << output.out;
+  return Json::parse(output.out);
+}
+
+Json Sandbox::bisect(const std::string& good, const std::string& bad, int exit_code) const {
+  return answer({"--good", good, "--bad", bad, "--no-reduce", "--", "python", "job.py"}, exit_code);
+}
+
+Settings Sandbox::snapshot(const fs::path& top) {
+  Settings files;
+  for (const auto& entry : fs::recursive_directory_iterator(top)) {
+    if (is_within(entry.path(), top / ".membisect")) continue;
+    const bool is_file = entry.is_regular_file() && !entry.is_symlink();
+    files[entry.path()] = !is_file
+                              ? ""
+                              : fmt::format("{} {}", entry.last_write_time().time_since_epoch().count(),
+                                            std::hash<std::string>{}(read_file(entry.path()).value_or("")));
+  }
+  return files;
+}
+
+Words culprits_in(const Json& document) {
+  Words culprits;
+  for (const Json& culprit : document.at("culprits")) {
+    culprits.push_back(fmt::format("{} {} -> {}", culprit.value("factor", ""), culprit.value("good", ""),
+                                   culprit.value("bad", "")));
+  }
+  return culprits;
+}
+
+}  // namespace membisect
