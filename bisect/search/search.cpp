@@ -22,6 +22,8 @@ namespace {
 
 using Factors = std::vector<std::string>;
 
+enum class Stage : std::uint8_t { before_releases, at_boundary };
+
 struct Pair {
   Observation good;
   Observation bad;
@@ -131,18 +133,21 @@ class Search {
     return false;
   }
 
-  void isolate(Pair& pair, int release_trials) {
+  /// Shrinks the set of factors in which the pair differs, as far as trials allow.
+  void isolate(Pair& pair, Stage stage) {
+    constexpr int typical_release_trials = 4;
     for (bool narrowed = true; narrowed;) {
       Factors dependencies = pair.differing();
       const Factors leading = leading_among(dependencies);
       std::erase_if(dependencies, [&](const std::string& factor) { return has(leading, factor); });
-      remaining_ =
-          halvings((leading.empty() ? dependencies : leading).size() - 1) + release_trials + closing_trials();
-      // Dependencies move as far as the leading factors let them, all at once. Those that cannot are tied to
-      // them.
-      narrowed = leading.empty() ? some_part_narrows(pair, dependencies)
-                                 : some_part_narrows(pair, leading) ||
-                                       (!dependencies.empty() && swap_narrows(pair, dependencies, leading));
+      const Factors& splittable = leading.empty() ? dependencies : leading;
+      remaining_ = halvings(splittable.size() - 1) + (stage == Stage::before_releases ? typical_release_trials : 0) + closing_trials();
+      narrowed = some_part_narrows(pair, splittable);
+      // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to them.
+      // That waits for the boundary, where few are left.
+      if (!narrowed && stage == Stage::at_boundary && !leading.empty() && !dependencies.empty()) {
+        narrowed = swap_narrows(pair, dependencies, leading);
+      }
     }
   }
 
@@ -174,10 +179,9 @@ class Search {
   }
 
   Factors narrow(Pair& pair) {
-    constexpr int typical_release_trials = 4;
     Factors walked;
     while (true) {
-      isolate(pair, walked.empty() ? typical_release_trials : 0);
+      isolate(pair, walked.empty() ? Stage::before_releases : Stage::at_boundary);
       Factors suspects = suspects_in(pair);
       if (suspects.empty() || has(walked, suspects[0]) || (suspects.size() > 1 && !walked.empty()))
         return suspects;
