@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/runner/monitor.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "model/text.hpp"
@@ -45,7 +46,9 @@ class Bisection {
     const std::vector<Lock> locks = bench_.resolve_ends({options_.good, options_.bad});
     result_.good = locks[0];
     result_.bad = locks[1];
-    result_.conclusion = compare_ends();
+    Limits first = options_.limits;
+    first.until_settled = !first.steps && !first.duration;
+    result_.conclusion = compare_ends(first);
     if (const std::string changed = bench_.changed_input(); !changed.empty()) {
       result_.conclusion = {Outcome::inconclusive,
                             changed +
@@ -73,27 +76,37 @@ class Bisection {
     return std::nullopt;
   }
 
-  Conclusion compare_ends() {
-    Limits first = options_.limits;
-    first.until_settled = !first.steps && !first.duration;
+  Conclusion compare_ends(const Limits& first) {
     const auto bad = measure_end(result_.bad, first, "bad", options_.bad);
     if (!bad) return {Outcome::inconclusive, broken_end_};
-    limits_ = learnt_from(*bad, options_.limits);
+    limits_ = learnt_from(*bad, first);
     result_.steps = judge(*bad, {.step_loop = focus_.step_loop}).steps;
     const auto good = measure_end(result_.good, limits_, "good", options_.good);
     if (!good) return {Outcome::inconclusive, broken_end_};
 
     if (const auto signature = find_signature(*good, *bad, focus_)) {
       result_.finding = signature->finding;
-      progress_.note(fmt::format("following a {}", describe(signature->finding)));
-      return search(*signature, space_between(*signature, *good, *bad));
+      trials_ = {{point_of(result_.good), *good}, {point_of(result_.bad), *bad}};
+      return search_for_all(*signature, space_between(*good, *bad));
     }
-    if (const auto reversed =
-            find_signature(*bad, *good, focus_)) {  // NOLINT(readability-suspicious-call-argument)
+    // NOLINTNEXTLINE(readability-suspicious-call-argument)
+    if (const auto reversed = find_signature(*bad, *good, focus_)) {
       result_.finding = reversed->finding;
       return {Outcome::reversed, "the good end is the worse one; swap --good and --bad to find the change"};
     }
-    return explain_likeness(*good, *bad);
+    const auto loop = step_loop(bad->series, focus_.step_loop);
+    const bool may_be_loading = loop && focus_.step_loop.empty() && !loop->is_in_training_process();
+    if (may_be_loading && bad->ending == Ending::settled && bad->seconds < longest_watch) {
+      progress_.note("both ends may still have been loading their data; watching them for longer");
+      return compare_ends({.duration = longest_watch, .timeout = first.timeout});
+    }
+    Conclusion conclusion = explain_likeness(*good, *bad);
+    if (may_be_loading && conclusion.outcome == Outcome::workload && bad->ending != Ending::exit) {
+      conclusion.reason += fmt::format(
+          "; they were stopped in the loop at {}, so if that only loads data, name the main loop with --step",
+          loop->loop->place());
+    }
+    return conclusion;
   }
 
   Conclusion explain_likeness(const Trial& good, const Trial& bad) {
@@ -122,27 +135,28 @@ class Bisection {
             "both ends grow alike, so the cause is the program, or something that they share"};
   }
 
-  SearchSpace space_between(const Signature& signature, const Trial& good, const Trial& bad) {
-    SearchSpace space{{point_of(result_.good), Result::good, classify(signature, good).bytes},
-                      {point_of(result_.bad), Result::bad, classify(signature, bad).bytes}};
+  SearchSpace space_between(const Trial& good, const Trial& bad) {
+    SearchSpace space{{point_of(result_.good), Result::good}, {point_of(result_.bad), Result::bad}};
     space.values_between = [this](const auto&... arguments) {
       return bench_.resolver().values_between(arguments...);
     };
 
     std::set<std::string> direct;
-    std::set<std::string> used;
+    std::set<std::string> needed;
     for (const auto& [lock, trial] : {std::pair(&result_.good, &good), std::pair(&result_.bad, &bad)}) {
       const Installed installed = bench_.inspect(*lock, "an end").value_or(Installed{});
-      used.merge(dependencies_in(installed));
+      needed.merge(dependencies_in(installed));
       for (const auto& [factor, distribution] : installed.distributions) {
         if (!distribution.modules.empty() && distribution.url.empty()) space.unused.insert(factor);
         for (const std::string& module : distribution.modules) {
           if (trial->series.direct_imports.contains(module)) direct.insert(factor);
-          if (trial->series.modules.contains(module)) used.insert(factor);
+          if (trial->series.modules.contains(module)) space.loaded.insert(factor);
         }
       }
     }
-    std::erase_if(space.unused, [&](const std::string& factor) { return used.contains(factor); });
+    std::erase_if(space.unused, [&](const std::string& factor) {
+      return needed.contains(factor) || space.loaded.contains(factor);
+    });
 
     for (const std::string& factor : differing_factors(space.good.point, space.bad.point)) {
       const bool leads = !is_package_factor(factor) || bench_.resolver().roots().contains(factor) ||
@@ -157,48 +171,89 @@ class Bisection {
     return space;
   }
 
-  Conclusion search(const Signature& signature, const SearchSpace& space) {
-    seen_ = {{space.good.point, space.good}, {space.bad.point, space.bad}};
+  /// With its culprits reverted, the bad end may still be worse in another way, such as a leak beside a
+  /// higher peak. Nothing is cleared until that is explained too.
+  Conclusion search_for_all(const Signature& signature, SearchSpace space) {
+    Conclusion all = search(signature, space);
+    while (all.without_culprits && trials_.contains(*all.without_culprits) &&
+           *all.without_culprits != space.bad.point) {
+      space.bad.point = *all.without_culprits;
+      const auto other = find_signature(trials_.at(space.good.point), trials_.at(space.bad.point), focus_);
+      if (!other || other->finding.bytes < std::max(mib, signature.finding.bytes / 20)) break;
+      Conclusion more = search(*other, space);
+      if (more.outcome != Outcome::found) {
+        all.reason += fmt::format(", but without that a {} remains unexplained", describe(other->finding));
+        std::ranges::move(std::exchange(all.cleared, {}), std::back_inserter(all.not_tested));
+        break;
+      }
+      const int earlier_groups = all.culprits.back().group;
+      for (Culprit& culprit : more.culprits) {
+        culprit.group += earlier_groups;
+        all.culprits.push_back(culprit);
+      }
+      all.reason += fmt::format("; for a {}, {}", describe(other->finding), more.reason);
+      all.cleared = more.cleared;
+      all.not_tested = more.not_tested;
+      all.without_culprits = more.without_culprits;
+    }
+    return all;
+  }
+
+  Conclusion search(const Signature& signature, SearchSpace space) {
+    progress_.note(fmt::format("following a {}", describe(signature.finding)));
+    for (Observation* end : {&space.good, &space.bad})
+      end->bytes = classify(signature, trials_.at(end->point)).bytes;
     std::vector<Answer> history;
-    while (true) {
-      auto step = membisect::advance(space, history);
-      if (auto* conclusion = std::get_if<Conclusion>(&step)) return std::move(*conclusion);
+    auto step = membisect::advance(space, history);
+    for (; std::holds_alternative<NextTrial>(step); step = membisect::advance(space, history)) {
       const auto& next = std::get<NextTrial>(step);
       history.push_back({next.question, answer(next, signature, space)});
     }
+    auto& conclusion = std::get<Conclusion>(step);
+    for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
+      for (Culprit& change : *changes) change.finding = signature.finding;
+    }
+    return conclusion;
   }
 
   Observation answer(const NextTrial& next, const Signature& signature, const SearchSpace& space) {
     const Question& question = next.question;
     const auto resolved = bench_.resolver().resolve(question.request);
-    const auto* lock = std::get_if<Lock>(&resolved);
-    const Point point = lock == nullptr ? question.request.target : point_of(*lock);
-    if (lock != nullptr && !question.confirming && seen_.contains(point)) return seen_.at(point);
-
-    const std::string name = label_of(point, space) + (question.confirming ? ", to confirm" : "");
-    const Reuse reuse = options_.fresh || question.confirming ? Reuse::never : Reuse::always;
-    const auto measured =
-        lock == nullptr
-            ? Unavailable{"it does not resolve:\n" + std::get<Unavailable>(resolved).why}
-            : bench_.measure(*lock, limits_, reuse,
-                             fmt::format("{} (about {} left)", name, counted(next.remaining, "trial")));
-    const auto* ran = std::get_if<Measured>(&measured);
-    const Classification seen = ran == nullptr ? Classification{.detail = std::get<Unavailable>(measured).why}
-                                               : classify(signature, ran->trial);
-    TrialSummary summary{name, std::string(name_of(seen.result)), seen.detail};
-    if (ran != nullptr && ran->trial.ending == Ending::crash)
-      summary.detail += ": " + last_lines(ran->trial.log_tail, 1);
-    record(summary, ran);
-    const Observation observation{point, seen.result, seen.bytes};
-    if (lock != nullptr) seen_.emplace(point, observation);
-    return observation;
+    if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
+      record({label_of(question.request.target, space), "skipped", "it does not resolve:\n" + refused->why},
+             nullptr);
+      return {question.request.target};
+    }
+    const Point point = point_of(std::get<Lock>(resolved));
+    if (question.confirming || !trials_.contains(point)) {
+      const std::string name = label_of(point, space) + (question.confirming ? ", to confirm" : "");
+      const auto measured =
+          bench_.measure(std::get<Lock>(resolved), limits_,
+                         options_.fresh || question.confirming ? Reuse::never : Reuse::always,
+                         fmt::format("{} (about {} left)", name, counted(next.remaining, "trial")));
+      if (const auto* refused = std::get_if<Unavailable>(&measured)) {
+        record({name, "skipped", refused->why}, nullptr);
+        return {point};
+      }
+      const auto& ran = std::get<Measured>(measured);
+      Classification seen = classify(signature, ran.trial);
+      if (ran.trial.ending == Ending::crash) seen.detail += ": " + last_lines(ran.trial.log_tail, 1);
+      record({name, std::string(name_of(seen.result)), seen.detail}, &ran);
+      trials_[point] = ran.trial;
+    }
+    const Classification seen = classify(signature, trials_.at(point));
+    return {point, seen.result, seen.bytes};
   }
 
   /// Names a point by how it differs from the good end.
   [[nodiscard]] std::string label_of(const Point& point, const SearchSpace& space) const {
     constexpr std::size_t most_named = 3;
     std::vector<std::string> factors = differing_factors(point, space.good.point);
-    if (factors.empty()) return options_.good.label;
+    // What only environments in between have, such as setuptools, would make a poor name.
+    const auto is_extra = [&](const std::string& factor) {
+      return !space.good.point.contains(factor) && !space.bad.point.contains(factor);
+    };
+    if (std::ranges::all_of(factors, is_extra)) return options_.good.label;
     const auto is_leading = [&](const std::string& factor) {
       return std::ranges::count(space.leading, factor) > 0;
     };
@@ -218,8 +273,13 @@ class Bisection {
       summary.cached = measured->cached;
       ++(measured->cached ? result_.trials_cached : result_.trials);
     }
-    progress_.note(fmt::format("{}: {}, {}{}", summary.result, summary.environment,
-                               split(summary.detail, '\n')[0], summary.cached ? " (stored)" : ""));
+    constexpr std::size_t longest_detail = 240;
+    std::string detail = summary.detail.size() > longest_detail
+                             ? summary.detail.substr(0, longest_detail) + "..."
+                             : summary.detail;
+    std::ranges::replace(detail, '\n', ' ');
+    progress_.note(fmt::format("{}: {}, {}{}", summary.result, summary.environment, detail,
+                               summary.cached ? " (stored)" : ""));
     result_.evidence.push_back(std::move(summary));
   }
 
@@ -230,7 +290,7 @@ class Bisection {
   Limits limits_;
   BisectResult result_;
   std::string broken_end_;
-  std::map<Point, Observation> seen_;
+  std::map<Point, Trial> trials_;  // the latest at each point
 };
 
 }  // namespace

@@ -63,6 +63,7 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
           throw UsageError(fmt::format("--step: '{}' is not FILE:LINE; write it like train.py:31", place));
         }
         limits.step_loop = place;
+        limits.step_file = place.substr(0, place.rfind(':'));
       },
       "The loop to count as a step, as FILE:LINE");
   app.footer(examples);

@@ -43,6 +43,7 @@ struct Culprit {
   std::vector<std::string> moved_with;
   Bytes bytes = 0;
   int group = 1;
+  Finding finding;
 };
 
 enum class Outcome : std::uint8_t { found, confounded, workload, reversed, no_difference, inconclusive };
@@ -59,6 +60,7 @@ struct Conclusion {
   std::vector<Culprit> suspects;  // changes that could not be told apart
   std::vector<std::string> cleared;
   std::vector<std::string> not_tested;
+  std::optional<Point> without_culprits;  // the bad end with the culprits reverted, when that was good
 };
 
 /// One line of a bisect's evidence.

@@ -33,6 +33,7 @@ constexpr bool ran_as_asked(Ending ending) { return !is_broken(ending) && ending
 struct Limits {
   std::optional<std::int64_t> steps;
   std::string step_loop;  // the loop that `steps` counts, as FILE:LINE or an identity; default: the main one
+  std::string step_file;  // a file whose loops are followed even if it is a library's
   std::optional<Seconds> duration;
   std::optional<Seconds> timeout;
   bool until_settled = false;  // stop a long job once growth is clear, or has long been absent

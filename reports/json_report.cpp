@@ -64,7 +64,8 @@ Json json_of(const std::vector<Culprit>& culprits) {
                     {"skipped", skipped},
                     {"moved_with", culprit.moved_with},
                     {"bytes", culprit.bytes},
-                    {"group", culprit.group}});
+                    {"group", culprit.group},
+                    {"finding", json_of(culprit.finding)}});
   }
   return list;
 }

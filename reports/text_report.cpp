@@ -71,6 +71,8 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
     const bool has_partner = previous != nullptr && (*previous)["group"] == change["group"];
     rows.add(has_partner ? "  with" : label,
              change_of(change) + (changes.size() > 1 ? ", " + format_size(change["bytes"]) : ""));
+    if (change.contains("finding") && change["finding"] != changes[0]["finding"])
+      rows.add("", "brings a " + text_at(change["finding"], "summary"));
     if (!change["skipped"].empty())
       rows.add("", "or one of these between them, which could not be tested: " + abridged(change["skipped"]));
     if (!change["moved_with"].empty())

@@ -73,7 +73,9 @@ class Search {
       remaining_ = 1;
       unexplained = ask_with(unexplained.point, space_.good.point, members);
     }
-    return conclude(unexplained.result == Result::good);
+    Conclusion conclusion = conclude(unexplained.result == Result::good);
+    if (unexplained.result == Result::good) conclusion.without_culprits = unexplained.point;
+    return conclusion;
   }
 
  private:
@@ -141,10 +143,11 @@ class Search {
       const Factors leading = leading_among(dependencies);
       std::erase_if(dependencies, [&](const std::string& factor) { return has(leading, factor); });
       const Factors& splittable = leading.empty() ? dependencies : leading;
-      remaining_ = halvings(splittable.size() - 1) + (stage == Stage::before_releases ? typical_release_trials : 0) + closing_trials();
+      remaining_ = halvings(splittable.size() - 1) +
+                   (stage == Stage::before_releases ? typical_release_trials : 0) + closing_trials();
       narrowed = some_part_narrows(pair, splittable);
-      // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to them.
-      // That waits for the boundary, where few are left.
+      // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to
+      // them. That waits for the boundary, where few are left.
       if (!narrowed && stage == Stage::at_boundary && !leading.empty() && !dependencies.empty()) {
         narrowed = swap_narrows(pair, dependencies, leading);
       }
@@ -167,6 +170,41 @@ class Search {
     }
   }
 
+  /// A release may force a dependency to move and yet allow versions of it nearer the other side. Takes the
+  /// dependency as far that way as will install. True when the result changed: the pair then differs in it
+  /// instead.
+  bool follows_dependency(Pair& pair, const std::string& suspect, const std::string& dependency) const {
+    for (const auto& [side, other] : {std::pair(pair.bad, pair.good), std::pair(pair.good, pair.bad)}) {
+      const Factors values = space_.values_between(dependency, value_in(side.point, dependency),
+                                                   value_in(other.point, dependency));
+      // The neighbour first: where that does not install, the version is pinned.
+      for (std::size_t first = 0, end = values.size(), at = 0; first < end; at = (first + end) / 2) {
+        Point target = side.point;
+        target[dependency] = values[at];
+        const Observation seen = ask({{target, {suspect, dependency}}});
+        if (seen.result == other.result) {
+          pair = seen.result == Result::good ? Pair{seen, side} : Pair{side, seen};
+          return true;
+        }
+        if (seen.result == Result::skipped) {
+          end = at;
+        } else {
+          first = at + 1;
+        }
+      }
+    }
+    return false;
+  }
+
+  bool follows_a_dependency(Pair& pair, const std::string& suspect, Factors& tried) const {
+    for (const std::string& dependency : pair.differing()) {
+      if (dependency == suspect || !space_.loaded.contains(dependency) || has(tried, dependency)) continue;
+      tried.push_back(dependency);
+      if (follows_dependency(pair, suspect, dependency)) return true;
+    }
+    return false;
+  }
+
   /// The factors that the pair's difference may be blamed on.
   [[nodiscard]] Factors suspects_in(const Pair& pair) const {
     Factors suspects = leading_among(pair.differing());
@@ -180,13 +218,17 @@ class Search {
 
   Factors narrow(Pair& pair) {
     Factors walked;
+    Factors tried_apart;
     while (true) {
       isolate(pair, walked.empty() ? Stage::before_releases : Stage::at_boundary);
       Factors suspects = suspects_in(pair);
-      if (suspects.empty() || has(walked, suspects[0]) || (suspects.size() > 1 && !walked.empty()))
+      if (suspects.empty() || (suspects.size() > 1 && !walked.empty())) return suspects;
+      if (!has(walked, suspects[0])) {
+        walked.push_back(suspects[0]);
+        walk_releases(pair, suspects[0]);
+      } else if (!follows_a_dependency(pair, suspects[0], tried_apart)) {
         return suspects;
-      walked.push_back(suspects[0]);
-      walk_releases(pair, suspects[0]);
+      }
     }
   }
 

@@ -26,6 +26,9 @@ struct SearchSpace {
   /// follow.
   std::vector<std::string> leading;
 
+  /// Packages whose modules the program loaded.
+  std::set<std::string> loaded;
+
   /// Packages that the program never loaded and that no other package needs.
   std::set<std::string> unused;
 

@@ -53,7 +53,8 @@ double steps_of(const Growth& leak) {
 Bytes largest_leak(const Trial& trial, Metric metric) {
   for (const Growth& growth : growths_in(trial.series)) {
     const Finding& finding = growth.finding;
-    if (finding.metric == metric && finding.shape == Shape::linear && !growth.in_setup) return finding.bytes;
+    if (finding.metric == metric && finding.shape == Shape::linear && growth.role == Role::main)
+      return finding.bytes;
   }
   return 0;
 }
@@ -64,14 +65,15 @@ std::optional<Signature> leak_signature(const Trial& good, const Trial& bad, con
   for (const Growth& growth : growths_in(bad.series, focus.step_loop)) {
     const Metric metric = growth.finding.metric;
     if (growth.finding.shape != Shape::linear || focus.metric.value_or(metric) != metric) continue;
-    const auto good_rate = rate_like(growth, good.series);
-    const auto bad_rate = rate_like(growth, bad.series);
+    const auto good_pace = pace_like(growth, good.series);
+    const auto bad_pace = pace_like(growth, bad.series);
     const double steps = steps_of(growth);
-    if (!good_rate || !bad_rate || !leak_margin(metric).separates(*good_rate * steps, *bad_rate * steps))
+    if (!good_pace || !bad_pace ||
+        !leak_margin(metric).separates(good_pace->rate * steps, bad_pace->rate * steps))
       continue;
-    const double weight = explanatory_weight(metric, (*bad_rate - *good_rate) * steps);
+    const double weight = explanatory_weight(metric, (bad_pace->rate - good_pace->rate) * steps);
     if (weight <= best_weight) continue;
-    best = Signature{growth.finding, growth, *good_rate, *bad_rate};
+    best = Signature{growth.finding, growth, good_pace->rate, bad_pace->rate};
     best_weight = weight;
   }
   return best;
@@ -118,8 +120,12 @@ Classification classify(const Signature& signature, const Trial& trial) {
   if (!ran_as_asked(trial.ending)) return {.detail = trial.problem};
   const Metric metric = signature.finding.metric;
   std::optional<double> level;
+  bool levels_off = false;
   if (signature.leak) {
-    level = rate_like(*signature.leak, trial.series);
+    if (const auto pace = pace_like(*signature.leak, trial.series)) {
+      level = pace->rate;
+      levels_off = !pace->still_climbing;
+    }
   } else if (const auto peak = peak_of(trial.series, metric)) {
     level = static_cast<double>(peak->own);
   }
@@ -132,7 +138,9 @@ Classification classify(const Signature& signature, const Trial& trial) {
   const Thresholds thresholds =
       signature.leak && signature.good_level < gap / 10 ? new_leak : change_in_amount;
   const double position = (*level - signature.good_level) / gap;
-  if (position >= thresholds.bad_from) {
+  if (position >= thresholds.bad_from && levels_off) {
+    seen.detail += ", but levelling off, which is like neither end";
+  } else if (position >= thresholds.bad_from) {
     seen.result = Result::bad;
   } else if (position > thresholds.good_up_to) {
     seen.detail += ", which is like neither end";

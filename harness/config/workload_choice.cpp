@@ -64,6 +64,7 @@ Workload choose_workload(const std::vector<std::string>& command, const std::str
                                        name));
   }
   std::vector<std::string> names;
+  names.reserve(config.workloads.size());
   for (const auto& [known, workload] : config.workloads) names.push_back(known);
   std::string chosen = name.empty() ? config.default_workload : name;
   if (chosen.empty() && names.size() == 1) chosen = names[0];

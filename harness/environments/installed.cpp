@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "harness/environments/micromamba.hpp"
@@ -19,14 +20,33 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   return {fs::directory_iterator(folder, absent), fs::directory_iterator()};
 }
 
+/// Distributions' own packages come without a list; their files go by their top-level names.
+std::vector<std::string> unrecorded_files(const fs::path& metadata) {
+  const fs::path site = metadata.parent_path();
+  const std::string name = metadata.filename();
+  const std::string declared =
+      read_file(metadata / "top_level.txt").value_or(name.substr(0, name.find_first_of("-.")));
+  const auto modules = split(declared, '\n');
+  std::vector<std::string> files;
+  for (const fs::path& entry : entries_of(site)) {
+    const std::string top = entry.filename();
+    if (entry != metadata && std::ranges::count(modules, top.substr(0, top.find('.'))) == 0) continue;
+    if (!fs::is_directory(entry)) files.push_back(top);
+    std::error_code not_a_folder;
+    for (const auto& inner : fs::recursive_directory_iterator(entry, not_a_folder)) {
+      if (!inner.is_directory() && inner.path().extension() != ".pyc")
+        files.push_back(inner.path().lexically_relative(site));
+    }
+  }
+  return files;
+}
+
 std::set<std::string> modules_of(const fs::path& metadata) {
   std::set<std::string> modules;
   for (const std::string& file : recorded_files(metadata)) {
     if (file.ends_with(".py") || file.ends_with(".so"))
       modules.insert(file.substr(0, file.find_first_of("/.")));
   }
-  const std::string declared = read_file(metadata / "top_level.txt").value_or("");
-  for (const std::string_view line : split(declared, '\n')) modules.emplace(trimmed(line));
   modules.erase("");
   return modules;
 }
@@ -70,10 +90,10 @@ std::string stamp_of(const fs::path& metadata) {
 }  // namespace
 
 Installed read_installed(const fs::path& python) {
-  const Output asked = run_captured({{python, "-B", "-E", "-c",
-                                      "import sys; print('', sys.version.split()[0], sys.executable, "
-                                      "sys.prefix, *sys.path[1:], sep='\\0', end='\\0')"}},
-                                    120);
+  const char* query =
+      "import sys; print('', sys.version.split()[0], sys.executable, sys.prefix, *sys.path[1:], sep='\\0', "
+      "end='\\0')";
+  const Output asked = run_captured({{python, "-B", "-E", "-c", query}}, 120);
   const auto fields = split(asked.out, '\0');
   if (!asked.status.succeeded() || fields.size() < 5) {
     throw UsageError(
@@ -102,12 +122,8 @@ Lock lock_of(const Installed& installed) {
             .existing_python = installed.python};
   for (const auto& [name, distribution] : installed.distributions) {
     if (distribution.from_conda) continue;
-    PipPackage& package = lock.pip[name] = {distribution.version, distribution.url};
-    // Without a list of its files, as with Debian's packages, another environment gets it from the index.
-    if (fs::exists(distribution.metadata / "RECORD")) {
-      package.donor = distribution.metadata;
-      package.donor_stamp = stamp_of(distribution.metadata);
-    }
+    lock.pip[name] = {distribution.version, distribution.url, distribution.metadata,
+                      stamp_of(distribution.metadata)};
   }
   return lock;
 }
@@ -125,6 +141,7 @@ std::set<std::string> dependencies_in(const Installed& installed) {
 }
 
 std::vector<std::string> recorded_files(const fs::path& metadata) {
+  if (!fs::exists(metadata / "RECORD")) return unrecorded_files(metadata);
   std::vector<std::string> files;
   const std::string record = read_file(metadata / "RECORD").value_or("");
   for (std::string_view line : split(record, '\n')) {

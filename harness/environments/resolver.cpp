@@ -158,7 +158,7 @@ OrUnavailable<Lock> Resolver::solve_holding(const Request& request, const Wish& 
   OrUnavailable<Lock> solved;
   std::optional<Wish> tried;
   for (const bool hold_roots : {true, false}) {
-    Wish wish{value_in(request.target, "python"), on_top.pip, on_top.conda, request.target};
+    Wish wish{value_in(request.target, "python"), on_top.pip, on_top.conda, request.target, request.required};
     for (const auto& [factor, value] : request.target) {
       const bool is_required = request.required.contains(factor);
       if (!is_package_factor(factor) || (!is_required && !roots_.contains(factor))) continue;

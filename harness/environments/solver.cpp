@@ -110,7 +110,8 @@ std::optional<Unavailable> Solver::choose_base(const Wish& wish, Lock& lock) {
   return std::nullopt;
 }
 
-std::optional<Unavailable> Solver::add_pip_packages(const Wish& wish, Lock& lock) {
+/// Also puts the local packages, which are not resolved, into the lock.
+PipProblem Solver::pip_problem(const Wish& wish, Lock& lock) {
   PipProblem problem{.python = lock.python, .python_version = lock.python_version};
   for (const auto& [factor, requirement] : wish.pip) problem.requirements.push_back(requirement);
   for (const std::string& requirement : requirements_) {
@@ -136,16 +137,64 @@ std::optional<Unavailable> Solver::add_pip_packages(const Wish& wish, Lock& lock
   }
   std::erase_if(problem.requirements,
                 [&](const std::string& line) { return problem.provided.contains(required_factor(line)); });
-  if (problem.requirements.empty()) return std::nullopt;
   if (problem.python.empty()) problem.python = pythons_.find("").value_or(Interpreter{}).path;
+  return problem;
+}
 
+std::optional<Unavailable> Solver::add_pip_packages(const Wish& wish, Lock& lock) {
+  const PipProblem problem = pip_problem(wish, lock);
+  if (problem.requirements.empty() || change_only_what_must(wish, problem, lock)) return std::nullopt;
   const auto resolved = uv_.resolve(problem);
   if (const auto* refused = std::get_if<Unavailable>(&resolved)) return *refused;
-  for (const auto& [factor, package] : std::get<0>(resolved)) {
+  add_resolved(std::get<0>(resolved), lock);
+  return std::nullopt;
+}
+
+/// Real environments hold packages that no index has, and conflicts that do no harm. So only what changes is
+/// resolved. The user's other packages stay as they are, and have a say only about those that move.
+bool Solver::change_only_what_must(const Wish& wish, PipProblem problem, Lock& lock) {
+  std::map<std::string, const Donor*> kept;
+  for (const auto& [factor, value] : wish.preferred) {
+    const Donor* donor = wish.changed.contains(factor) ? nullptr : donor_for(factor, value, lock);
+    if (donor != nullptr) kept[factor] = donor;
+  }
+  if (kept.empty()) return false;
+  std::multimap<std::string, std::string> demands;  // by the factor that they are about
+  for (const auto& [factor, donor] : kept) {
+    for (const std::string& line : donor->requirements) demands.emplace(required_factor(line), line);
+    if (wish.pip.contains(factor)) demands.emplace(factor, wish.pip.at(factor));
+  }
+  std::erase_if(problem.requirements, [&](const std::string& line) {
+    return kept.contains(required_factor(line)) && std::ranges::count(requirements_, line) == 0;
+  });
+  // Neither the user's nor asked for: a dependency that an earlier change brought in.
+  for (const auto& [factor, version] : problem.preferred) {
+    if (!kept.contains(factor) && demands.contains(factor)) problem.requirements.push_back(factor);
+  }
+  std::map<std::string, PipPackage> resolved;
+  for (bool is_settled = problem.requirements.empty(); !is_settled;) {
+    auto attempt = uv_.resolve(problem);
+    if (std::holds_alternative<Unavailable>(attempt)) return false;
+    resolved = std::get<0>(std::move(attempt));
+    is_settled = true;
+    for (const auto& [factor, package] : resolved) {
+      if (kept.contains(factor) && kept.at(factor)->package.version == package.version) continue;
+      while (const auto demand = demands.extract(factor)) {
+        problem.requirements.push_back(demand.mapped());
+        is_settled = false;
+      }
+    }
+  }
+  for (const auto& [factor, donor] : kept) lock.pip[factor] = donor->package;
+  add_resolved(resolved, lock);
+  return true;
+}
+
+void Solver::add_resolved(const std::map<std::string, PipPackage>& resolved, Lock& lock) const {
+  for (const auto& [factor, package] : resolved) {
     const Donor* donor = donor_for(factor, package.version, lock);
     lock.pip[factor] = donor == nullptr ? package : donor->package;
   }
-  return std::nullopt;
 }
 
 const Solver::Donor* Solver::donor_for(const std::string& factor, const std::string& value,
@@ -161,7 +210,6 @@ Lock Solver::adopt(const Installed& installed) {
   Lock lock = lock_of(installed);
   const Point point = point_of(lock);
   for (const auto& [factor, package] : lock.pip) {
-    if (package.donor.empty()) continue;
     donors_.insert(
         {{factor, point.at(factor)},
          {package, major_minor(lock.python_version), installed.distributions.at(factor).requirements}});

@@ -16,6 +16,7 @@ struct Wish {
   std::map<std::string, std::string> pip;    // factor to requirement
   std::map<std::string, std::string> conda;  // factor to match spec
   Point preferred;
+  std::set<std::string> changed;  // the factors that the wish is about
 
   bool operator==(const Wish&) const = default;
 };
@@ -47,6 +48,9 @@ class Solver {
   OrUnavailable<Lock> solve_exactly(const Wish& wish);
   std::optional<Unavailable> choose_base(const Wish& wish, Lock& lock);
   std::optional<Unavailable> add_pip_packages(const Wish& wish, Lock& lock);
+  PipProblem pip_problem(const Wish& wish, Lock& lock);
+  bool change_only_what_must(const Wish& wish, PipProblem problem, Lock& lock);
+  void add_resolved(const std::map<std::string, PipPackage>& resolved, Lock& lock) const;
   [[nodiscard]] const Donor* donor_for(const std::string& factor, const std::string& value,
                                        const Lock& lock) const;
 

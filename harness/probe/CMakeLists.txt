@@ -1,6 +1,6 @@
 add_library(probe MODULE
   block_sizes.cpp file_hooks.cpp gauges.cpp heap_hooks.cpp lifecycle.cpp loops.cpp
-  python_bridge.cpp sampler.cpp series_file.cpp tensor_hooks.cpp)
+  python_bridge.cpp sampler.cpp series_file.cpp tensor_hooks.cpp write_guard.cpp)
 target_include_directories(probe PRIVATE ${PROJECT_SOURCE_DIR})
 # It is loaded into other people's processes, which bring their own libstdc++ or none.
 target_compile_options(probe PRIVATE

@@ -1,50 +1,25 @@
 #include "harness/probe/file_hooks.hpp"
 
-// The kernel's header has the flags without glibc's declarations of the functions defined here.
-#include <linux/fcntl.h>
-#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <climits>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "harness/probe/interpose.hpp"
+#include "harness/probe/paths.hpp"
 #include "harness/probe/series_file.hpp"
+#include "harness/probe/write_guard.hpp"
 
 namespace membisect::probe {
 namespace {
 
-using Path = std::array<char, PATH_MAX>;
-
-const char* view = nullptr;           // the working folder as the program sees it
-const char* linked_folder = nullptr;  // the real one, when the view holds links into it
-
-bool is_inside(const char* path, const char* folder) {
-  const std::size_t length = strlen(folder);
-  return strncmp(path, folder, length) == 0 && path[length] == '/';
-}
-
-bool make_absolute(int folder, const char* path, Path& absolute) {
-  std::size_t length = 0;
-  if (path[0] != '/') {
-    std::array<char, 32> link{"/proc/self/cwd"};
-    if (folder != AT_FDCWD) snprintf(link.data(), link.size(), "/proc/self/fd/%d", folder);
-    const ssize_t size = readlink(link.data(), absolute.data(), absolute.size() - 2);
-    if (size <= 0) return false;
-    length = static_cast<std::size_t>(size);
-    absolute[length++] = '/';
-  }
-  if (length + strlen(path) >= absolute.size()) return false;
-  memcpy(absolute.data() + length, path, strlen(path) + 1);
-  return true;
-}
+const char* view = nullptr;  // the working folder as the program sees it
 
 /// Each path once, and only the first few thousand: a data set can have millions of files.
 bool is_new(const char* path) {
@@ -68,46 +43,13 @@ void note_read(int folder, const char* path) {
   if (is_new(inside)) record("read", {}, {inside});
 }
 
-bool copy_file(const char* from, const char* to, int flags) {
-  const auto source = static_cast<int>(syscall(SYS_openat, AT_FDCWD, from, O_RDONLY | O_CLOEXEC, 0));
-  const auto copy = static_cast<int>(syscall(SYS_openat, AT_FDCWD, to, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-  ssize_t sent = 0;
-  while ((flags & O_TRUNC) == 0 && (sent = sendfile(copy, source, nullptr, 1 << 30)) > 0) {
-  }
-  close(source);
-  close(copy);
-  return sent == 0;
-}
-
-/// Puts a file of the view's own in place of a link into the real folder. False when the write must not go
-/// on.
-bool detach_link(int folder, const char* path, int flags) {
-  Path link;
-  Path target{};
-  if (!make_absolute(folder, path, link)) return true;
-  // The view's links may be reached through the user's own.
-  for (int hops = 0; hops < 40; ++hops) {
-    const ssize_t size = readlink(link.data(), target.data(), target.size() - 1);
-    if (size <= 0) return true;
-    target[size] = '\0';
-    if (is_inside(target.data(), linked_folder)) {
-      return unlink(link.data()) == 0 && copy_file(target.data(), link.data(), flags);
-    }
-    char* name = target[0] == '/' ? link.data() : strrchr(link.data(), '/') + 1;
-    if (name + size >= link.data() + link.size()) return true;
-    memcpy(name, target.data(), size + 1);
-  }
-  return true;
-}
-
 bool before_open(int folder, const char* path, int flags) {
   if (view == nullptr || path == nullptr) return true;
   const int saved_errno = errno;
-  if ((flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_DIRECTORY)) == 0) note_read(folder, path);
-  if ((flags & O_ACCMODE) != O_RDONLY && linked_folder != nullptr && !detach_link(folder, path, flags))
-    return false;
+  if ((flags & O_ACCMODE) != O_WRONLY && (flags & O_TRUNC) == 0) note_read(folder, path);
   errno = saved_errno;
-  return true;
+  return (flags & O_ACCMODE) == O_RDONLY ||
+         may_write(folder, path, (flags & O_TRUNC) != 0 ? Content::dropped : Content::kept);
 }
 
 template <typename Function>
@@ -132,8 +74,8 @@ void start_watching_files() {
     const char* value = getenv(name);
     return value == nullptr ? nullptr : strdup(value);
   };
-  linked_folder = setting("MEMBISECT_LINKED_FOLDER");
   view = setting("MEMBISECT_VIEW");
+  start_guarding(view, setting("MEMBISECT_LINKED_FOLDER"));
 }
 
 // On 64-bit systems each of these and its *64 twin are one function.
@@ -174,5 +116,25 @@ MEMBISECT_EXPORT int truncate(const char* path, off_t length) noexcept {
   return before_open(AT_FDCWD, path, O_WRONLY) ? static_cast<int>(syscall(SYS_truncate, path, length)) : -1;
 }
 MEMBISECT_EXPORT int truncate64(const char* path, off64_t length) noexcept { return truncate(path, length); }
+
+MEMBISECT_EXPORT void* opendir(const char* path) {
+  static std::atomic<void* (*)(const char*)> next;
+  before_open(AT_FDCWD, path, O_RDONLY);
+  return next_function(next, "opendir")(path);
+}
+
+MEMBISECT_EXPORT int unlinkat(int folder, const char* path, int flags) noexcept {
+  return may_replace(folder, path) ? static_cast<int>(syscall(SYS_unlinkat, folder, path, flags)) : -1;
+}
+MEMBISECT_EXPORT int unlink(const char* path) noexcept { return unlinkat(AT_FDCWD, path, 0); }
+
+MEMBISECT_EXPORT int renameat(int from_folder, const char* from, int to_folder, const char* to) noexcept {
+  static std::atomic<int (*)(int, const char*, int, const char*)> next;
+  if (!may_replace(from_folder, from) || !may_replace(to_folder, to)) return -1;
+  return next_function(next, "renameat")(from_folder, from, to_folder, to);
+}
+MEMBISECT_EXPORT int rename(const char* from, const char* to) noexcept {
+  return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
 
 }  // namespace membisect::probe

@@ -1,10 +1,8 @@
 #include "harness/probe/sampler.hpp"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "harness/probe/gauges.hpp"
 #include "harness/probe/series_file.hpp"
@@ -18,18 +16,17 @@ struct Residency {
   std::int64_t anonymous_peak = -1;
 };
 
+/// Anonymous memory here includes the shared kind, which is no file's either.
 Residency read_residency() {
-  std::array<char, 160> text{};
-  if (!read_small_file("/proc/self/statm", text.data(), text.size())) return {};
-  const std::int64_t page = getpagesize();
-  const char* cursor = text.data();
-  const std::int64_t mapped = next_number(cursor) * page;
-  const std::int64_t resident = next_number(cursor) * page;
-  const std::int64_t file_backed = next_number(cursor) * page;
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  const std::int64_t resident_peak = std::max<std::int64_t>(usage.ru_maxrss * 1024, resident);
-  return {mapped, resident - file_backed, resident_peak - file_backed};
+  std::array<char, 4096> status{};
+  read_small_file("/proc/self/status", status.data(), status.size());
+  const auto figure = [&](const char* label) {
+    const char* line = strstr(status.data(), label);
+    return line == nullptr ? -1 : next_number(line) * 1024;
+  };
+  const std::int64_t file_backed = figure("\nRssFile:");
+  if (file_backed < 0) return {};
+  return {figure("\nVmSize:"), figure("\nVmRSS:") - file_backed, figure("\nVmHWM:") - file_backed};
 }
 
 struct ImportCost {

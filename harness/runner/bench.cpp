@@ -62,7 +62,13 @@ OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, R
     return Unavailable{"it does not install:\n" + refused->why};
 
   progress_.activity("running " + label);
-  if (!view_) view_ = best_view_of(workload_.folder, scratch_.path());
+  if (!view_) {
+    view_ = best_view_of(workload_.folder, scratch_.path());
+    if (view_ == ViewKind::copy)
+      progress_.note(
+          "no overlay mount here: trials run in a copy of the working folder, and cannot write to the real "
+          "one");
+  }
   const Scratch trial_scratch(scratch_.path().parent_path());
   auto ran = run_local_trial({workload_,
                               lock,
@@ -72,7 +78,7 @@ OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, R
                               view_.value_or(ViewKind::copy),
                               trial_scratch.path(),
                               store_.new_log(),
-                              {store_.folder() / "logs", cache_}});
+                              {store_.folder(), cache_}});
   if (const auto* refused = std::get_if<Unavailable>(&ran)) return *refused;
   auto& record = std::get<TrialRecord>(ran);
   record.trial.id = store_.add_trial(question, lock, record);

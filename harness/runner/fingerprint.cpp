@@ -83,9 +83,13 @@ std::string data_stamp(const fs::path& data) {
 std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits) {
   static const std::string instrument = probe_digest() + hardware();
   std::vector<std::string> parts{
-      instrument, software_digest(lock), workload.folder, shell_quoted(workload.command),
+      instrument,
+      software_digest(lock),
+      workload.folder,
+      shell_quoted(workload.command),
       fmt::format("{} {} {} {}", limits.steps.value_or(0), limits.steps ? limits.step_loop : "",
-                  limits.duration.value_or(0), limits.until_settled)};
+                  limits.duration.value_or(0), limits.until_settled),
+      limits.step_file};
   for (const auto& [factor, value] : point_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {
     if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));
@@ -94,7 +98,8 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
   return digest(join(parts, std::string(1, '\0')));
 }
 
-Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started) {
+Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started,
+                      const std::vector<fs::path>& ignored) {
   std::set<std::string> paths = series.inputs;
   std::error_code error;
   for (const std::string& word : workload.command) {
@@ -108,7 +113,10 @@ Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_t
     const bool is_inside = is_within(path, workload.folder);
     // Outside the folder, a file that is new or gone is one that the trial generated.
     if (!is_inside && (is_new || error || contains(input, "-packages/"))) continue;
-    if (fs::is_directory(path, error)) continue;
+    const auto holds_it = [&](const fs::path& folder) {
+      return is_within(path, folder) && !is_within(workload.folder, folder);
+    };
+    if (path.lexically_relative(workload.folder) == "." || std::ranges::any_of(ignored, holds_it)) continue;
     stamps[input] = is_new ? "changed during the trial" : stamp_of(path);
     // A file added beside the data that was read would have been read too.
     const std::string beside = fs::path(input).lexically_normal().parent_path();

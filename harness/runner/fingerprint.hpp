@@ -14,7 +14,8 @@ namespace membisect {
 std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits);
 
 /// The state of each file that the trial read, by path. One that changed after `started` never matches again.
-Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started);
+Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started,
+                      const std::vector<fs::path>& ignored);
 
 /// The first input that is no longer as it was stamped, or nothing.
 std::string changed_input(const Workload& workload, const Settings& stamps);

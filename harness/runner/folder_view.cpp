@@ -59,7 +59,9 @@ class Copier {
     } else if (entry.is_regular_file() && is_worth_copying(entry) && fs::copy_file(from, to, error)) {
       copied_ += entry.file_size();
     } else {
-      fs::create_symlink(from, to);
+      // A hard link keeps the program in the view even when it resolves the path.
+      if (entry.is_regular_file()) fs::create_hard_link(from, to, error);
+      if (!fs::exists(to)) fs::create_symlink(from, to);
     }
   }
 

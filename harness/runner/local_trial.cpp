@@ -36,6 +36,7 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
   variables["MEMBISECT_SERIES"] = series_file;
   variables["MEMBISECT_AGENT"] = support_file("agent");
   variables["MEMBISECT_STEPS"] = std::to_string(plan.limits.steps.value_or(0));
+  variables["MEMBISECT_STEP_FILE"] = plan.limits.step_file;
   return variables;
 }
 
@@ -113,7 +114,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
   const Descriptor probe(support_file("libmembisect_probe.so"), O_RDONLY);
   command.preload = preload_list(command.environment, probe);
   const auto started_on_disk = fs::file_time_type::clock::now();
-  enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.left_out_of_view);
+  enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
   write_file(series_file, header_line(command.folder));
 
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
@@ -143,7 +144,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);
   }
-  record.input_stamps = stamp_inputs(plan.workload, trial.series, started_on_disk);
+  record.input_stamps = stamp_inputs(plan.workload, trial.series, started_on_disk, plan.own_folders);
   return record;
 }
 

@@ -19,7 +19,7 @@ struct TrialPlan {
   ViewKind view;
   fs::path scratch;  // empty, and outside the working folder
   fs::path log;
-  std::vector<fs::path> left_out_of_view;
+  std::vector<fs::path> own_folders;  // membisect's, which are no part of the workload
 };
 
 /// Runs the workload once on this machine, under the probe. Unavailable when the environment lacks its

@@ -10,9 +10,8 @@
 namespace membisect {
 namespace {
 
-// A job that may run for hours is judged after a minute and at each doubling, and watched for ten at most.
+// A job that may run for hours is judged after a minute, and at each doubling.
 constexpr Seconds first_verdict = 60;
-constexpr Seconds longest_watch = 600;
 
 // A loop that gets through the steps asked for faster than this may only be preparing the data.
 constexpr Seconds least_span_of_steps = 2;

@@ -10,6 +10,9 @@
 
 namespace membisect {
 
+/// How long a trial is watched at most, when it is to be stopped once it is settled.
+constexpr Seconds longest_watch = 600;
+
 /// Watches a running trial: adds the process tree's memory to its series, and says when enough has been seen.
 class Monitor {
  public:

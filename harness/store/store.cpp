@@ -47,7 +47,7 @@ CREATE TABLE results (
 auto writing(SQLite::Database& database, const auto& work) {
   try {
     database.exec("BEGIN IMMEDIATE");
-    const auto result = work();
+    auto result = work();
     database.exec("COMMIT");
     return result;
   } catch (const SQLite::Exception& error) {

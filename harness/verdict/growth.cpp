@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/verdict/loop_runs.hpp"
 #include "harness/verdict/trend.hpp"
 
 namespace membisect {
@@ -90,12 +89,12 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
   if (!trend) return std::nullopt;
   Finding finding{Kind::leak, trend->shape, metric};
   if (run.process->rank >= 0) finding.rank = run.process->rank;
-  finding.process = run.process->forked_from != 0 || run.loop->function == "_worker_loop" ? "worker" : "main";
+  finding.process = run.is_in_worker() ? "worker" : "main";
   finding.bytes = trend->bytes;
   if (trend->shape == Shape::linear) finding.bytes_per_step = std::llround(trend->rate);
   finding.step = run.loop->place();
   finding.onset = trend->onset;
-  return Candidate{{finding, run.loop->identity(), run.loop->iterations, trend->rate, run.is_setup},
+  return Candidate{{finding, run.loop->identity(), run.loop->iterations, trend->rate, run.role},
                    run.loop->kind != LoopKind::call && grows_within_entries(run, readings, trend->rate)};
 }
 
@@ -106,11 +105,11 @@ double explanatory_weight(Metric metric, double bytes) {
 }
 
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop) {
-  std::map<std::tuple<const ProcessSeries*, Metric, bool>, std::vector<Candidate>> rivals;
+  std::map<std::tuple<const ProcessSeries*, Metric, Role>, std::vector<Candidate>> rivals;
   for (const LoopRun& run : loops_to_judge(series, chosen_loop)) {
     for (const Metric metric : all_metrics) {
       if (auto candidate = candidate_in(series, run, metric))
-        rivals[{run.process, metric, run.is_setup}].push_back(*candidate);
+        rivals[{run.process, metric, run.role}].push_back(*candidate);
     }
   }
   std::vector<Growth> growths;
@@ -131,7 +130,7 @@ std::vector<Growth> growths_in(const Series& series, const std::string& chosen_l
   return growths;
 }
 
-std::optional<double> rate_like(const Growth& growth, const Series& series) {
+std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
   const std::int64_t onset = growth.finding.onset.value_or(0);
   std::vector<LoopRun> runs = loops_to_judge(series, growth.loop);
   std::erase_if(runs, [&](const LoopRun& run) {
@@ -143,11 +142,14 @@ std::optional<double> rate_like(const Growth& growth, const Series& series) {
     return std::abs(run.loop->iterations - growth.iterations);
   };
   const std::int64_t line = std::ranges::min(runs, {}, distance).loop->line;
-  std::optional<double> highest;
+  std::optional<Pace> highest;
   for (const LoopRun& run : runs) {
     const auto readings = track(series, run, growth.finding.metric);
     if (run.loop->line != line || readings.empty()) continue;
-    highest = std::max(highest.value_or(0), rate_between(readings, onset, growth.iterations));
+    const double rate = rate_between(readings, onset, growth.iterations);
+    if (highest && rate <= highest->rate) continue;
+    const auto trend = trend_of(readings);
+    highest = Pace{rate, trend && trend->shape == Shape::linear};
   }
   return highest;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/verdict/loop_runs.hpp"
 #include "model/finding.hpp"
 #include "model/series.hpp"
 
@@ -15,15 +16,20 @@ struct Growth {
   std::string loop;  // its identity
   std::int64_t iterations = 0;
   double rate = 0;
-  bool in_setup = false;
+  Role role = Role::main;
 };
 
 /// Every rise, however small, the one that explains most first. `chosen_loop` is as in `loops_to_judge`.
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop = "");
 
+struct Pace {
+  double rate = 0;
+  bool still_climbing = false;
+};
+
 /// The rate at which another trial's series grows where `growth` does, in the process where it grows most.
 /// Nothing when it did not measure that metric, or did not run that loop well past the onset.
-std::optional<double> rate_like(const Growth& growth, const Series& series);
+std::optional<Pace> pace_like(const Growth& growth, const Series& series);
 
 /// Each metric includes the one before it, so the more specific one explains more when it accounts for half.
 double explanatory_weight(Metric metric, double bytes);

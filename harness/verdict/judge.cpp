@@ -23,14 +23,21 @@ bool restates(const Finding& general, const Finding& specific) {
          (is_climbing(specific) || !is_climbing(general) || general.metric == Metric::host_pss);
 }
 
-std::vector<Finding> findings_in(const Series& series, const JudgeOptions& options) {
+struct Findings {
+  std::vector<Finding> all;
+  std::optional<Finding> unclear;  // a climb that may be a leak, or loading
+};
+
+Findings findings_in(const Series& series, const JudgeOptions& options) {
   std::vector<Finding> findings;
+  std::optional<Finding> unclear;
   for (const Growth& growth : growths_in(series, options.step_loop)) {
     Finding finding = growth.finding;
     if (finding.bytes <
         std::max(options.min_growth, finding.metric == Metric::host_pss ? least_pss_growth : 1))
       continue;
-    if (growth.in_setup) {
+    if (growth.role == Role::unclear && is_climbing(finding) && !unclear) unclear = finding;
+    if (growth.role != Role::main && is_climbing(finding)) {
       finding.shape = Shape::plateau;
       finding.bytes_per_step.reset();
     }
@@ -43,7 +50,7 @@ std::vector<Finding> findings_in(const Series& series, const JudgeOptions& optio
     if (std::ranges::none_of(findings, covers)) findings.push_back(finding);
   }
   std::ranges::stable_partition(findings, is_climbing);
-  return findings;
+  return {findings, unclear};
 }
 
 /// Why the absence of findings proves nothing, if that is so.
@@ -57,8 +64,10 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
   }
   if (loops_to_judge(series, options.step_loop).empty()) {
     const auto places = loop_places(series);
-    if (!options.step_loop.empty() && !step_loop(series, options.step_loop) && !places.empty()) {
-      return fmt::format("no loop at {} ran; {}", options.step_loop, suggest(options.step_loop, places));
+    if (!options.step_loop.empty() && !step_loop(series, options.step_loop)) {
+      return fmt::format(
+          "no loop at {} ran; {}", options.step_loop,
+          places.empty() ? "give the line of a for or while statement" : suggest(options.step_loop, places));
     }
     return fmt::format(
         "the program did not spend its time in a loop of {} or more steps, and fewer cannot show a trend; "
@@ -81,7 +90,9 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
     judgement.steps = steps->loop->iterations;
     judgement.step = steps->loop->place();
   }
-  if (trial.ending != Ending::mismatch) judgement.findings = findings_in(trial.series, options);
+  const Findings findings =
+      trial.ending == Ending::mismatch ? Findings{} : findings_in(trial.series, options);
+  judgement.findings = findings.all;
 
   if (is_broken(trial.ending)) {
     judgement.verdict = Verdict::broken;
@@ -93,6 +104,12 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
   } else if (const std::string gap = gap_in_evidence(trial, options); !gap.empty()) {
     judgement.verdict = Verdict::inconclusive;
     judgement.reason = gap;
+  } else if (findings.unclear) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.reason = fmt::format(
+        "memory climbed by {0} through the loop at {1}, which may be a leak or the gathering of data; "
+        "name the program's main loop with --step, as in --step {1}",
+        format_size(findings.unclear->bytes), findings.unclear->step);
   } else {
     judgement.verdict = Verdict::flat;
     judgement.reason = fmt::format(

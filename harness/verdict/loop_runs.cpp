@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/verdict/trend.hpp"
+#include "model/text.hpp"
 
 namespace membisect {
 namespace {
@@ -11,10 +12,12 @@ namespace {
 /// A loop that took less of the time than this, beside the longest, is a detail of the program.
 constexpr double least_share_of_time = 0.2;
 
+/// What Python with large libraries may take to shut down.
+constexpr Seconds time_to_exit = 1.5;
+
 bool is_backward(const LoopRun& run) {
   return run.loop->kind == LoopKind::call && run.loop->function == "backward";
 }
-bool is_worker(const LoopRun& run) { return run.loop->function == "_worker_loop"; }
 
 bool is_named(const Loop& loop, const std::string& chosen) {
   const std::string name = chosen.starts_with("./") ? chosen.substr(2) : chosen;
@@ -45,24 +48,44 @@ std::vector<LoopRun> runs_named(const Series& series, const std::string& chosen)
   return named;
 }
 
-std::vector<LoopRun> long_runs_in(const ProcessSeries& process) {
-  std::vector<LoopRun> runs = runs_in(process);
-  if (runs.empty()) return runs;
-  // Where there is training, it is the main work, however long the data took to prepare. Else the last long
-  // loop is.
-  const auto backward = std::ranges::find_if(
-      runs, [](const LoopRun& run) { return is_backward(run) && run.samples.size() >= fewest_readings; });
-  const LoopRun* main =
-      backward != runs.end() ? &*backward : &*std::ranges::max_element(runs, {}, &LoopRun::span);
-  const Seconds shortest = least_share_of_time * main->span();
-  for (const LoopRun& run : runs) {
-    const bool is_later = run.samples.front()->time > main->samples.back()->time;
-    if (backward == runs.end() && is_later && run.span() >= shortest && run.samples.size() >= fewest_readings)
-      main = &run;
+Seconds start_of(const LoopRun& run) { return run.samples.front()->time; }
+Seconds end_of(const LoopRun& run) { return run.samples.back()->time; }
+
+/// Without training to go by, only time tells a leak followed by an evaluation from loading followed by the
+/// work.
+Role role_by_time(const LoopRun& run, const std::vector<LoopRun>& all) {
+  Seconds longest_later = 0;
+  for (const LoopRun& other : all) {
+    if (start_of(other) > end_of(run) && other.samples.size() >= fewest_readings)
+      longest_later = std::max(longest_later, other.span());
   }
-  const Seconds main_began = main->samples.front()->time;
-  for (LoopRun& run : runs) run.is_setup = run.samples.back()->time < main_began;
-  std::erase_if(runs, [&](const LoopRun& run) { return run.span() < shortest; });
+  if (longest_later >= run.span()) return Role::setup;
+  const Seconds time_after = run.process->samples.back().time - end_of(run);
+  const bool much_followed =
+      longest_later >= least_share_of_time * run.span() || time_after > std::max(time_to_exit, run.span());
+  return much_followed && !run.is_in_worker() ? Role::unclear : Role::main;
+}
+
+std::vector<LoopRun> long_runs_in(const ProcessSeries& process) {
+  const std::vector<LoopRun> all = runs_in(process);
+  if (all.empty()) return {};
+  // Where there is training, it is the main work, however long the data took to prepare.
+  const auto backward = std::ranges::find_if(
+      all, [](const LoopRun& run) { return is_backward(run) && run.samples.size() >= fewest_readings; });
+  const LoopRun& main =
+      backward != all.end() ? *backward : *std::ranges::max_element(all, {}, &LoopRun::span);
+  std::vector<LoopRun> runs;
+  for (LoopRun run : all) {
+    if (run.span() < least_share_of_time * main.span()) {
+      if (start_of(run) < end_of(main) || run.samples.back()->entry > 1) continue;
+      run.role = Role::unclear;  // a brief last act: it may be gathering results, or be the work itself
+    } else if (backward == all.end()) {
+      run.role = role_by_time(run, all);
+    } else if (end_of(run) < start_of(main)) {
+      run.role = Role::setup;
+    }
+    runs.push_back(std::move(run));
+  }
   return runs;
 }
 
@@ -86,6 +109,15 @@ double LoopRun::iterations_per_entry() const {
          static_cast<double>(std::max<std::int64_t>(1, samples.back()->entry));
 }
 
+bool LoopRun::is_in_worker() const {
+  return process->forked_from != 0 || (loop->kind == LoopKind::library && contains(loop->function, "worker"));
+}
+
+bool LoopRun::is_in_training_process() const {
+  return std::ranges::any_of(process->loops,
+                             [](const auto& entry) { return entry.second.function == "backward"; });
+}
+
 std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& chosen) {
   std::vector<LoopRun> runs;
   if (chosen.empty()) {
@@ -106,15 +138,15 @@ std::optional<LoopRun> step_loop(const Series& series, const std::string& chosen
   }
   std::optional<LoopRun> best;
   const auto standing = [](const LoopRun& run) {
-    const auto& loops = run.process->loops;
-    const bool trains =
-        std::ranges::any_of(loops, [](const auto& entry) { return entry.second.function == "backward"; });
-    return std::tuple(trains, !is_worker(run), run.span());
+    return std::tuple(run.is_in_training_process(), !run.is_in_worker(), run.span());
   };
   for (const ProcessSeries& process : series.processes) {
     std::vector<LoopRun> runs = long_runs_in(process);
-    std::erase_if(runs, [](const LoopRun& run) { return run.is_setup; });
+    std::erase_if(runs, [](const LoopRun& run) { return run.role == Role::setup; });
     if (runs.empty()) continue;
+    const Seconds longest = std::ranges::max(runs, {}, &LoopRun::span).span();
+    std::erase_if(runs,
+                  [&](const LoopRun& run) { return run.role == Role::unclear && run.span() < longest / 2; });
     const auto backward = std::ranges::find_if(runs, is_backward);
     const std::int64_t calls = backward == runs.end() ? 0 : backward->loop->iterations;
     const LoopRun likeliest =

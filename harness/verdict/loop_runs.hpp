@@ -8,15 +8,24 @@
 
 namespace membisect {
 
+/// What a climb in a loop means.
+enum class Role : std::uint8_t {
+  main,     // the program's work: a leak
+  setup,    // over before the main work began: loading
+  unclear,  // it may be either
+};
+
 /// One loop as one process ran it. It points into the series.
 struct LoopRun {
   const ProcessSeries* process = nullptr;
   const Loop* loop = nullptr;
   std::vector<const Sample*> samples;
-  bool is_setup = false;  // over before the program's main work began
+  Role role = Role::main;
 
   [[nodiscard]] Seconds span() const { return samples.back()->time - samples.front()->time; }
   [[nodiscard]] double iterations_per_entry() const;
+  [[nodiscard]] bool is_in_worker() const;
+  [[nodiscard]] bool is_in_training_process() const;
 };
 
 /// The loops whose growth says something about the program: those that ran long enough, in iterations and in

@@ -143,7 +143,8 @@ bool climbs_from(const Floor& floor, double first) {
   // A short window of a slowly filling cache looks straight; the stretch before it shows the slowing.
   const bool is_short = window.length() < floor.curve.length() / 3;
   const double before = floor.curve.at(first) - floor.curve.at(first - window.length());
-  return !(is_short && before > 1.3 * window.rise() + stair) && rises_to_the_end(window);
+  const bool is_slowing = is_short && before > 1.3 * window.rise() + stair;
+  return !is_slowing && rises_to_the_end(window);
 }
 
 /// Walks back from the window's second third, since the climb may have begun in its first, for as long as the

@@ -22,7 +22,7 @@ struct World {
   std::vector<Answer> history;
 
   Conclusion search() {
-    SearchSpace space{{{}, Result::good}, {{}, Result::bad}, {}, unused};
+    SearchSpace space{{{}, Result::good}, {{}, Result::bad}, {}, {}, unused};
     for (const auto& [factor, last] : last_release) {
       space.good.point[factor] = "0";
       space.bad.point[factor] = std::to_string(last);

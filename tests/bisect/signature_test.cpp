@@ -29,6 +29,8 @@ TEST(Signature, OfALeakSkipsWhatIsNeitherEndOrEndedEarly) {
   EXPECT_EQ(classify(signature, leaking(mib / 2)).result, Result::bad);
   EXPECT_EQ(classify(signature, leaking(mib / 10)).result, Result::skipped);
   EXPECT_EQ(classify(signature, leaking(0, 20)).result, Result::skipped);
+  const Trial bounded = made_trial(100, [](auto step) { return mib * std::min<Bytes>(step, 66); });
+  EXPECT_EQ(classify(signature, bounded).result, Result::skipped);
   for (const Ending ending : {Ending::crash, Ending::timeout, Ending::mismatch}) {
     Trial trial = leaking(0);
     trial.ending = ending;

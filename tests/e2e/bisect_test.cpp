@@ -42,6 +42,34 @@ TEST_F(Bisect, BlamesTheDependencyThatAReleaseOnlyLetIn) {
   EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));
 }
 
+TEST_F(Bisect, BlamesTheDependencyThatAReleaseForcedToMove) {
+  write_job("floor");
+  EXPECT_THAT(culprits_in(bisect("floor==1.0", "floor==2.0")), ElementsAre("leaky 1.8 -> 1.10"));
+}
+
+TEST_F(Bisect, DoesNotClearALeakThatHidesBehindAPeak) {
+  write_job("calm, peaky, second");
+  const Json result = bisect("calm==1.0,peaky==1.0,second==1.0", "calm==2.0,peaky==3.0,second==3.0");
+  EXPECT_THAT(culprits_in(result), ElementsAre("peaky 1.0 -> 2.0", "second 1.0 -> 2.0"));
+  EXPECT_EQ(result["culprits"][1]["finding"]["kind"], "leak");
+  EXPECT_EQ(result["cleared"], Json({"calm"}));
+}
+
+TEST_F(Bisect, KeepsPrivatePackagesAndHarmlessConflictsAsTheyAre) {
+  write_job("leaky, private");
+  Words ends;
+  for (const std::string version : {"1.2", "1.12"}) {
+    ends.push_back(make_venv(version, {"leaky==" + version, "calm==1.0"}));
+    const fs::path site = fs::directory_iterator(fs::path(ends.back()) / "lib")->path() / "site-packages";
+    write(site / "private.py",
+          "import calm\nassert 'calm-1.0.dist-info' in __import__('os').listdir(calm.__file__[:-7])\nstep = "
+          "calm.step\n");
+    write(site / "private-1.dist-info/METADATA",
+          "Name: private\nVersion: 1\nRequires-Dist: leaky<2\nRequires-Dist: calm>=2\n");
+  }
+  EXPECT_THAT(culprits_in(bisect(ends[0], ends[1])), ElementsAre("leaky 1.8 -> 1.10"));
+}
+
 TEST_F(Bisect, FindsTwoIndependentCulprits) {
   write_job("leaky, second");
   EXPECT_THAT(culprits_in(bisect("leaky==1.7,second==1.0", "leaky==1.11,second==3.0")),
@@ -85,12 +113,17 @@ TEST_F(Bisect, AnEndThatCrashesIsInconclusiveWithItsLog) {
 
 TEST_F(Bisect, ReusesTrialsUntilSomethingThatTheyReadChanges) {
   write("settings.txt", "a");
-  write("job.py", "import leaky\nopen('settings.txt').read()\nfor _ in range(100):\n    leaky.step()\n");
+  write("data/1", "");
+  write("job.py",
+        "import leaky\nopen('settings.txt').read()\n__import__('os').listdir('data')\nfor _ in range(100):\n "
+        "   leaky.step()\n");
   const auto trials_run = [&] { return bisect("leaky==1.8", "leaky==1.10")["trials"]; };
   EXPECT_EQ(trials_run(), 4);
   write("unrelated.json", "{}");
   EXPECT_EQ(trials_run(), 2);
   write("settings.txt", "b");
+  EXPECT_EQ(trials_run(), 4);
+  write("data/2", "");
   EXPECT_EQ(trials_run(), 4);
   variables["BATCH"] = "2";
   EXPECT_EQ(trials_run(), 4);
@@ -105,8 +138,7 @@ TEST_F(Bisect, ReadsExistingVenvsAndNeverChangesThem) {
   const auto before = std::pair(snapshot(good), snapshot(bad));
   // A console script, which must be pointed at each environment in between.
   write_job("wrapper");
-  write("job.sh", "run-wrapper && python job.py\n");
-  const Json result = answer({"--good", good, "--bad", bad, "--", "sh", "job.sh"}, 0);
+  const Json result = answer({"--good", good, "--bad", bad, "--", "run-wrapper"}, 0);
   EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));
   EXPECT_EQ(result["cleared"], Json({"calm", "second"}));
   EXPECT_THAT(culprits_in(bisect(bad.string() + ",leaky==1.5", bad)), ElementsAre("leaky 1.8 -> 1.10"));

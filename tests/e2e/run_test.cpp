@@ -48,6 +48,30 @@ TEST_F(RunCommand, SeesRawMappingsButNotABufferBeingFilled) {
             "flat");
 }
 
+TEST_F(RunCommand, SeesSharedMappingsAndPoolWorkers) {
+  EXPECT_EQ(run("import mmap\nkept = []\nfor i in range(100):\n    kept.append(mmap.mmap(-1, 1 << 20))\n    "
+                "kept[-1].write(b'x' * (1 << 20))\n",
+                1)["findings"][0]["metric"],
+            "host.pss");
+  const Json result = run(R"(import multiprocessing
+kept = []
+def task(i):
+    kept.append(bytearray(200_000))
+if __name__ == "__main__":
+    with multiprocessing.Pool(2) as pool:
+        for _ in pool.imap(task, range(200)):
+            pass
+)",
+                          1);
+  EXPECT_EQ(result["findings"][0]["process"], "worker");
+}
+
+TEST_F(RunCommand, StepNamesALoopInALibrary) {
+  write("job.py", "import leaky\nleaky.main()\n");
+  const Json result = answer({"run", "leaky==1.13", "--step", "leaky.py:5", "--", "python", "job.py"}, 1);
+  EXPECT_EQ(result["findings"][0]["step"], "leaky.py:5");
+}
+
 TEST_F(RunCommand, CountsGrowthOverTheLoopThatMakesIt) {
   const std::string loops =
       "kept = []\nfor epoch in range(20):\n    for batch in range(30):\n        sum(range(9000))\n";

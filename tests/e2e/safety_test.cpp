@@ -11,8 +11,9 @@ class View : public Sandbox, public testing::WithParamInterface<const char*> {};
 
 TEST_P(View, AProgramThatOverwritesItsFolderHarmsNothing) {
   variables["MEMBISECT_NO_OVERLAY"] = GetParam();
+  variables["REAL"] = folder;
   write("small.txt", "mine");
-  for (const char* name : {"last.pt", "history.bin", "edited.bin", "best.pt"})
+  for (const char* name : {"last.pt", "history.bin", "edited.bin", "best.pt", "resolved.pt"})
     write(fs::path("runs") / name, std::string(3'000'000, 'w'));
   fs::create_symlink("runs/best.pt", folder / "best");
   write("../beside.txt", "data");
@@ -25,6 +26,13 @@ for name, mode in [("small.txt", "w"), ("runs/last.pt", "w"), ("runs/history.bin
     with open(name, mode) as file:
         file.write("x")
 assert os.path.getsize("runs/history.bin") == 3_000_001 and os.path.getsize("runs/last.pt") == 1
+real = os.environ["REAL"]
+for attempt in [lambda: open(os.path.realpath("runs/resolved.pt"), "w"), lambda: open(real + "/small.txt", "w"),
+                lambda: os.replace(real + "/small.txt", real + "/helper.py"), lambda: os.remove(real + "/job.py")]:
+    try:
+        attempt()
+    except OSError as error:
+        assert error.strerror == "Read-only file system"
 shutil.rmtree("runs")
 for i in range(10):
     pass

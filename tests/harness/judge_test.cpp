@@ -31,11 +31,22 @@ TEST(Judge, IsNeverFlatWithoutEvidence) {
 
 TEST(Judge, LoadingDataBeforeTheMainLoopIsNoLeak) {
   Trial trial = made_trial(200, climbing(mib));
-  add_loop(trial, 20, 100, [](auto) { return 201 * mib; });
+  add_loop(trial, 20, 300, [](auto) { return 201 * mib; });
   const Judgement judgement = judge(trial);
   EXPECT_EQ(judgement.verdict, Verdict::flat);
   EXPECT_EQ(judgement.step, "train.py:20");
   EXPECT_EQ(judgement.findings.at(0).shape, Shape::plateau);
+}
+
+TEST(Judge, AClimbThatMayBeLoadingOrALeakIsLeftOpenUntilTheLoopIsNamed) {
+  Trial then_short = made_trial(200, climbing(mib));
+  add_loop(then_short, 20, 100, [](auto) { return 201 * mib; });
+  EXPECT_EQ(judge(then_short).verdict, Verdict::inconclusive);
+  EXPECT_EQ(judge(then_short, {.step_loop = "train.py:10"}).verdict, Verdict::grows);
+  EXPECT_EQ(judge(then_short, {.step_loop = "train.py:20"}).verdict, Verdict::flat);
+  Trial at_the_end = made_trial(1000, climbing(0));
+  add_loop(at_the_end, 20, 50, climbing(mib));
+  EXPECT_THAT(judge(at_the_end).reason, HasSubstr("--step train.py:20"));
 }
 
 std::string recorded_series() { return read_file(SOURCE_DIR "/tests/fixtures/series-v1.tsv").value(); }

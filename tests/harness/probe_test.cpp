@@ -98,7 +98,7 @@ def fail(*, n):
         n -= 1
     else:
         raise ValueError(n)
-squares = [i * i for i in range(4) if i]
+squares = [pow(i, 2) for i in range(4) if i]
 print(__doc__, __name__, __file__, sys.argv, sys.path, squares, sys._getframe().f_back, sorted(vars(Table)))
 fail(n=2)
 )");

@@ -35,6 +35,8 @@ RELEASES = [
     ("brittle", "1.6", LEAK, []),
     ("wrapper", "1.0", CALLS_LEAKY, ["leaky<1.3"]),
     ("wrapper", "2.0", CALLS_LEAKY, ["leaky<2"]),
+    ("floor", "1.0", CALLS_LEAKY, ["leaky<1.3"]),
+    ("floor", "2.0", CALLS_LEAKY, ["leaky>=1.5,<2"]),
     ("engine", "1.0", CALM, ["calm==1.0"]),
     ("engine", "2.0", LEAK, ["calm==2.0"]),
     ("plugin", "1.0", CALM, ["engine==1.0"]),

@@ -36,7 +36,10 @@ def start(native: Native, event: str, arguments: tuple[str, ...]) -> CodeType | 
     native.note("python", sys.version.split()[0].encode(), os.fsencode(sys.prefix))
     atexit.register(native.finish)
     marker = loops.Marker(native)
-    imports.watch(native, marker, main_module=arguments[0] if event == "cpython.run_module" else "")
+    main_module = arguments[0] if event == "cpython.run_module" else ""
+    if event == "cpython.run_file":
+        main_module = imports.module_behind_script(arguments[0])
+    imports.watch(native, marker, main_module)
     if event == "cpython.run_command":
         return marker.compile(arguments[0], "<string>")
     if event != "cpython.run_file":

@@ -23,6 +23,8 @@ _LIGHTNING_LOOPS = ("fit_loop", "training_epoch_loop", "evaluation_loop", "predi
 LIBRARY_SCOPES = {
     "transformers.trainer": Scope(loops_in=("_inner_training_loop", "_run_epoch", "evaluation_loop")),
     "torch.utils.data._utils.worker": Scope(loops_in=("_worker_loop",)),
+    "multiprocessing.pool": Scope(loops_in=("worker",)),
+    "concurrent.futures.process": Scope(loops_in=("_process_worker",)),
     "torch.autograd": Scope(calls_of=("backward",)),
     "torch.utils.data.dataloader": Scope(calls_of=("__next__",)),
     **{
@@ -44,6 +46,14 @@ def is_library(path: str) -> bool:
     )
 
 
+def module_behind_script(path: str) -> str:
+    """The module that an installed console script starts, or nothing for any other file."""
+    if os.path.dirname(os.path.abspath(path)) != os.path.dirname(sys.executable) or not os.path.isfile(path):
+        return ""
+    with open(path, errors="replace") as script:
+        return next((line.split()[1] for line in script if line.startswith("from ")), "")
+
+
 def watch(native: Native, marker: Marker, main_module: str) -> None:
     _mark_loaded_source(marker, main_module)
     _ImportMeter(native).install()
@@ -51,17 +61,17 @@ def watch(native: Native, marker: Marker, main_module: str) -> None:
 
 def _mark_loaded_source(marker: Marker, main_module: str) -> None:
     get_code = SourceFileLoader.get_code
+    step_file = os.sep + os.environ.get("MEMBISECT_STEP_FILE", "").lstrip("./")
 
     def get_marked_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         code = None
-        if name in LIBRARY_SCOPES:
-            code = marker.compile_file(loader.path, LIBRARY_SCOPES[name])
-        elif not is_library(os.path.abspath(loader.path)):
+        is_started = bool(main_module) and name in (main_module, f"{main_module}.__main__")
+        if loader.path.endswith(step_file) or not is_library(os.path.abspath(loader.path)):
             code = marker.compile_file(loader.path)
-        elif (
-            main_module and name in (main_module, f"{main_module}.__main__") and not _is_standard(loader.path)
-        ):
-            code = marker.compile_file(loader.path)  # an installed program, started with -m
+        elif name in LIBRARY_SCOPES:
+            code = marker.compile_file(loader.path, LIBRARY_SCOPES[name])
+        elif is_started and not _is_standard(loader.path):
+            code = marker.compile_file(loader.path)  # an installed program
         return code or get_code(loader, name)
 
     SourceFileLoader.get_code = get_marked_code  # type: ignore[assignment, method-assign]

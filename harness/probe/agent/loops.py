@@ -79,6 +79,7 @@ class _Inserter:
         self.path = os.fsencode(path if path.startswith("<") else os.path.abspath(path))
         self.scope = scope
         self.marked = False
+        self.in_decorated = False
 
     def mark_module(self, tree: ast.Module) -> None:
         self.mark_children(tree, "<module>")
@@ -96,7 +97,9 @@ class _Inserter:
 
     def mark(self, node: ast.stmt, function: str) -> list[ast.stmt]:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            outer, self.in_decorated = self.in_decorated, bool(node.decorator_list)
             self.mark_children(node, node.name)
+            self.in_decorated = outer
             if self.scope is not None and node.name in self.scope.calls_of:
                 _, iterate = self.add_loop("call", node, node.name)
                 node.body.insert(_after_preamble(node.body), _placed(ast.Expr(iterate), node))
@@ -108,8 +111,10 @@ class _Inserter:
             node.body.insert(0, _placed(ast.Expr(iterate), node))
             return [_placed(ast.Expr(enter), node), node]
         value = getattr(node, "value", None)
-        # `results = [step(batch) for batch in loader]` is a loop too, where it is the program's top level.
-        if self.scope is None and function in ("<module>", "main") and isinstance(value, ast.ListComp):
+        # `results = [step(batch) for batch in loader]` is a loop too. A decorator may be a compiler, such as
+        # Numba's, that treats a comprehension with a condition differently.
+        may_be_steps = wanted and self.scope is None and not self.in_decorated
+        if may_be_steps and isinstance(value, ast.ListComp) and _has_call(value.elt):
             enter, iterate = self.add_loop("user", node, function)
             value.generators[0].ifs.insert(0, _placed(iterate, node))
             return [_placed(ast.Expr(enter), node), node]
@@ -125,6 +130,10 @@ class _Inserter:
                 setattr(Marks, name, property(getter))
         enter, iterate = (ast.Attribute(ast.Name(MARKS_NAME, ast.Load()), name, ast.Load()) for name in names)
         return enter, iterate
+
+
+def _has_call(node: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(node))
 
 
 def _after_preamble(body: list[ast.stmt]) -> int:
