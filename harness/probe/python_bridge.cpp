@@ -136,6 +136,7 @@ Object* on_end_import(Object* /*self*/, Object* /*arguments*/) {
 Object* on_finish(Object* /*self*/, Object* /*arguments*/) {
   refresh();
   sample();
+  stop_sampling();
   return done();
 }
 

@@ -77,6 +77,8 @@ void start_sampling() {
   sampling = true;
 }
 
+void stop_sampling() { sampling = false; }
+
 void restart_sampling_after_fork() {
   lock.unlock();
   importing = false;

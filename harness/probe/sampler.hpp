@@ -14,6 +14,9 @@ struct Position {
 void start_sampling();
 void restart_sampling_after_fork();
 
+/// For when the program is over, and only the interpreter's teardown is left.
+void stop_sampling();
+
 /// Records every gauge, and the high-water marks since the sample before.
 void sample(const Position& position = {});
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -41,11 +40,16 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
 }
 
 /// The probe goes first, so that it sees the calls that a preloaded allocator of the user's serves.
-std::string preload_list(Settings& variables, const Descriptor& probe) {
-  std::string list = support_file("libmembisect_probe.so");
-  // LD_PRELOAD has no way to quote its separators.
-  if (list.find_first_of(" :") != std::string::npos)
-    list = fmt::format("/proc/{}/fd/{}", getpid(), probe.number());
+std::string preload_list(Settings& variables) {
+  const fs::path probe = support_file("libmembisect_probe.so");
+  std::string list = probe;
+  // LD_PRELOAD has no way to quote a space, but a bare name is looked for in LD_LIBRARY_PATH, which needs
+  // none.
+  if (contains(list, " ")) {
+    list = probe.filename();
+    std::string& folders = variables["LD_LIBRARY_PATH"];
+    folders += (folders.empty() ? "" : ":") + probe.parent_path().string();
+  }
   if (const auto own = variables.extract("LD_PRELOAD")) list += ":" + own.mapped();
   return list;
 }
@@ -111,8 +115,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
   if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
     return Unavailable{fmt::format("there is no program named '{}' in the environment or on PATH", program)};
   }
-  const Descriptor probe(support_file("libmembisect_probe.so"), O_RDONLY);
-  command.preload = preload_list(command.environment, probe);
+  command.preload = preload_list(command.environment);
   const auto started_on_disk = fs::file_time_type::clock::now();
   enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
   write_file(series_file, header_line(command.folder));

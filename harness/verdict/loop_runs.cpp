@@ -12,7 +12,7 @@ namespace {
 /// A loop that took less of the time than this, beside the longest, is a detail of the program.
 constexpr double least_share_of_time = 0.2;
 
-/// What Python with large libraries may take to shut down.
+/// What a program may take to save its results and clean up.
 constexpr Seconds time_to_exit = 1.5;
 
 bool is_backward(const LoopRun& run) {

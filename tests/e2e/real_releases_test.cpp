@@ -38,8 +38,7 @@ class RealTorch : public RealReleases {
   }
 };
 
-TEST_F(RealTorch, TensorBytesAreExactAndCompiledLoopsStayOneGraph) {
-  write("job.py", R"(import torch
+constexpr const char* compiled_job = R"(import torch
 def layers(x):
     for _ in range(3):
         x = x.sin()
@@ -48,7 +47,10 @@ compiled = torch.compile(layers, backend="eager", fullgraph=True)
 kept = []
 for step in range(100):
     kept.append(compiled(torch.ones(25_000)))
-)");
+)";
+
+TEST_F(RealTorch, TensorBytesAreExactAndCompiledLoopsStayOneGraph) {
+  write("job.py", compiled_job);
   const Json finding = answer({"run", torch("2.5.1"), "--", "python", "job.py"}, 1)["findings"][0];
   EXPECT_EQ(finding["metric"], "cpu.tensors");
   EXPECT_EQ(finding["bytes_per_step"], 100'000);
@@ -66,6 +68,16 @@ TEST_F(FullTorch, AccelerateLeaksARoundAndTheRestIsCleared) {
   EXPECT_THAT(culprits_in(result), ElementsAre("accelerate 0.16.0 -> 0.17.0"));
   EXPECT_EQ(result["cleared"], Json({"torch", "tqdm"}));
   EXPECT_NEAR(result["finding"]["bytes_per_step"].get<double>(), 529'000, 10'000);
+}
+
+TEST_F(FullTorch, OlderCompilersTakeMarkedLoopsToo) {
+  write("job.py", compiled_job);
+  for (const char* version : {"2.1.0", "2.3.1", "2.4.1"}) {
+    EXPECT_EQ(answer({"run", torch(version) + ",numpy==1.26.4", "--", "python", "job.py"},
+                     1)["findings"][0]["bytes_per_step"],
+              100'000)
+        << version;
+  }
 }
 
 TEST_F(FullTorch, CheckpointingLeaksFrom21) {

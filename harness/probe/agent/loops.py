@@ -30,6 +30,8 @@ NEVER_STEPS = frozenset({"forward", "backward", "__getitem__"})
 
 
 class Marks(ModuleType):
+    __slots__ = ()  # makes torch.compile 2.1 read a mark's value, and not try to trace its getter
+
     def __getattr__(self, name: str) -> bool:
         # A function pickled by value can bring marks that this process never compiled.
         if name.startswith(("enter_", "iterate_")):
@@ -126,6 +128,8 @@ class _Inserter:
         names = f"enter_{suffix}", f"iterate_{suffix}"
         if names[0] not in vars(Marks):
             getters = self.native.add_loop(kind, self.path, function, node.lineno) or ()
+            # torch.compile before 2.5 looks in the module's dictionary. The program gets the property.
+            vars(sys.modules[MARKS_MODULE]).update(dict.fromkeys(names, True))
             for name, getter in zip(names, getters):
                 setattr(Marks, name, property(getter))
         enter, iterate = (ast.Attribute(ast.Name(MARKS_NAME, ast.Load()), name, ast.Load()) for name in names)
