@@ -17,6 +17,11 @@ Point software_of(Point point) {
   return point;
 }
 
+std::vector<std::string> without_options(std::vector<std::string> lines) {
+  std::erase_if(lines, [](const std::string& line) { return line.starts_with('-'); });
+  return lines;
+}
+
 Installer installer_of(const std::string& value) {
   return value.starts_with(conda_mark) ? Installer::conda : Installer::pip;
 }
@@ -45,10 +50,8 @@ std::string nearest_releases(const std::vector<std::string>& listed, const Versi
 Resolver::Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch)
     : uv_(uv),
       pythons_(pythons),
-      solver_(uv, pythons, workload.requirements, scratch),
-      requirements_(workload.requirements) {
-  std::erase_if(requirements_, [](const std::string& line) { return line.starts_with('-'); });
-}
+      requirements_(without_options(workload.requirements)),
+      solver_(uv, pythons, requirements_, scratch) {}
 
 Resolver::End Resolver::prepare(const EnvSpec& spec) {
   End end{spec};

@@ -42,8 +42,8 @@ class Resolver {
 
   Uv& uv_;
   Pythons& pythons_;
-  Solver solver_;
   std::vector<std::string> requirements_;
+  Solver solver_;
   std::set<std::string> roots_;
   std::map<std::string, std::string> extras_;
   std::map<Point, Lock> resolved_;  // by the software's point

@@ -38,9 +38,7 @@ std::string pip_name(const CondaPackage& package) {
 }  // namespace
 
 Solver::Solver(Uv& uv, Pythons& pythons, std::vector<std::string> requirements, fs::path scratch)
-    : uv_(uv), pythons_(pythons), requirements_(std::move(requirements)), scratch_(std::move(scratch)) {
-  std::erase_if(requirements_, [](const std::string& line) { return line.starts_with('-'); });
-}
+    : uv_(uv), pythons_(pythons), requirements_(std::move(requirements)), scratch_(std::move(scratch)) {}
 
 OrUnavailable<Lock> Solver::solve(const Wish& wish) {
   // Venvs came with setuptools until Python 3.12, so many older releases import its pkg_resources without

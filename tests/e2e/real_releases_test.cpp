@@ -58,7 +58,7 @@ TEST_F(RealTorch, TensorBytesAreExactAndCompiledLoopsStayOneGraph) {
 }
 
 class FullTorch : public RealTorch {
-  [[nodiscard]] std::uintmax_t gibibytes_needed() const override { return 25; }
+  [[nodiscard]] std::uintmax_t gibibytes_needed() const override { return find_tool("micromamba") ? 25 : 45; }
 };
 
 TEST_F(FullTorch, AccelerateLeaksARoundAndTheRestIsCleared) {
