@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "harness/diagnosis/diagnostician.hpp"
 #include "harness/runner/monitor.hpp"
+#include "harness/verdict/forecast.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "model/text.hpp"
@@ -21,8 +23,16 @@ Limits learnt_from(const Trial& bad, Limits limits) {
   limits.until_settled = false;
   // A release that hangs must not hang the search.
   if (!limits.timeout) limits.timeout = std::max(600.0, 10 * bad.seconds);
-  if (bad.ending != Ending::settled && bad.ending != Ending::duration) return limits;
   const auto loop = step_loop(bad.series, limits.step_loop);
+  if (bad.ending == Ending::oom && !limits.steps && !limits.duration) {
+    // Well past the step at which the bad end gave out. The job itself may be meant to run for days.
+    if (loop) {
+      limits.steps = 2 * loop->loop->iterations + 20;
+      limits.step_loop = loop->loop->identity();
+    }
+    limits.until_settled = !loop;
+  }
+  if (bad.ending != Ending::settled && bad.ending != Ending::duration) return limits;
   if (loop && loop->loop->iterations > 0) {
     limits.steps = loop->loop->iterations;
     limits.step_loop = loop->loop->identity();
@@ -49,6 +59,7 @@ class Bisection {
     Limits first = options_.limits;
     first.until_settled = !first.steps && !first.duration;
     result_.conclusion = compare_ends(first);
+    if (options_.diagnose && result_.finding) diagnose(*result_.finding);
     if (const std::string changed = bench_.changed_input(); !changed.empty()) {
       result_.conclusion = {Outcome::inconclusive,
                             changed +
@@ -60,6 +71,22 @@ class Bisection {
   }
 
  private:
+  void diagnose(Finding& finding) {
+    Conclusion& conclusion = result_.conclusion;
+    if (conclusion.outcome == Outcome::inconclusive || conclusion.outcome == Outcome::reversed) return;
+    const Patient good{result_.good, ends_.at("good"), "the good end"};
+    const std::string before = describe(finding);
+    Diagnostician diagnostician(bench_, options_.limits, options_.fresh ? Reuse::never : Reuse::if_it_ran);
+    diagnostician.diagnose(finding, {result_.bad, ends_.at("bad"), "the bad end"},
+                           conclusion.outcome == Outcome::workload ? nullptr : &good);
+    result_.diagnostic_runs = diagnostician.runs();
+    for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
+      for (Culprit& change : *changes) {
+        if (describe(change.finding) == before) change.finding = finding;
+      }
+    }
+  }
+
   /// Nothing when the end did not run as asked; the result then holds its log.
   std::optional<Trial> measure_end(const Lock& lock, const Limits& limits, const std::string& side,
                                    const EnvSpec& spec) {
@@ -67,9 +94,9 @@ class Bisection {
     Measured measured =
         bench_.measure_end(lock, limits, options_.fresh ? Reuse::never : Reuse::if_it_ran, label);
     const Judgement judgement = judge(measured.trial, {.step_loop = focus_.step_loop});
-    const bool ran = ran_as_asked(measured.trial.ending);
+    const bool ran = is_measurement(measured.trial.ending);
     record({spec.label, ran ? side + " end" : "skipped", judgement.reason}, &measured);
-    if (ran) return std::move(measured.trial);
+    if (ran) return ends_[side] = std::move(measured.trial);
     result_.log_tail = measured.trial.log_tail;
     result_.log = measured.trial.log;
     broken_end_ = fmt::format("the {} end ({}) did not run: {}", side, spec.label, measured.trial.problem);
@@ -86,6 +113,8 @@ class Bisection {
 
     if (const auto signature = find_signature(*good, *bad, focus_)) {
       result_.finding = signature->finding;
+      if (bad->ending != Ending::oom && signature->finding.is_climbing())
+        result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
       trials_ = {{point_of(result_.good), *good}, {point_of(result_.bad), *bad}};
       return search_for_all(*signature, space_between(*good, *bad));
     }
@@ -110,6 +139,11 @@ class Bisection {
   }
 
   Conclusion explain_likeness(const Trial& good, const Trial& bad) {
+    if ((good.ending == Ending::oom) != (bad.ending == Ending::oom)) {
+      return {Outcome::inconclusive, fmt::format("the {} end ran out of memory, but before it needed clearly "
+                                                 "more than the other; give it more memory",
+                                                 bad.ending == Ending::oom ? "bad" : "good")};
+    }
     std::vector<Finding> climbing;
     for (const auto& [side, trial] : {std::pair("bad", &bad), std::pair("good", &good)}) {
       const Judgement judgement = judge(*trial, {.step_loop = focus_.step_loop});
@@ -119,13 +153,18 @@ class Bisection {
         return {Outcome::inconclusive, fmt::format("{} was not measured at the {} end; follow another metric",
                                                    name_of(*focus_.metric), side)};
       }
-      if (judgement.verdict == Verdict::grows) climbing.push_back(judgement.findings[0]);
+      if ((judgement.verdict == Verdict::grows || judgement.verdict == Verdict::oom) &&
+          !judgement.findings.empty())
+        climbing.push_back(judgement.findings[0]);
     }
-    if (climbing.empty()) {
+    if (climbing.empty() && bad.ending != Ending::oom) {
       return {Outcome::no_difference, fmt::format("neither end grows over {}, and their peaks agree",
                                                   counted(result_.steps.value_or(0), "step"))};
     }
-    result_.finding = climbing[0];
+    if (!climbing.empty()) result_.finding = climbing[0];
+    if (bad.ending == Ending::oom)
+      return {Outcome::workload,
+              "both ends run out of memory, so the cause is the program, or something that they share"};
     if (climbing.size() == 1) {
       return {Outcome::inconclusive,
               "one end grows, but not clearly more than the other over the steps that both ran; let them run "
@@ -182,7 +221,7 @@ class Bisection {
       if (!other || other->finding.bytes < std::max(mib, signature.finding.bytes / 20)) break;
       Conclusion more = search(*other, space);
       if (more.outcome != Outcome::found) {
-        all.reason += fmt::format(", but without that a {} remains unexplained", describe(other->finding));
+        all.reason += fmt::format(", but without that {} remains unexplained", describe_one(other->finding));
         std::ranges::move(std::exchange(all.cleared, {}), std::back_inserter(all.not_tested));
         break;
       }
@@ -191,7 +230,7 @@ class Bisection {
         culprit.group += earlier_groups;
         all.culprits.push_back(culprit);
       }
-      all.reason += fmt::format("; for a {}, {}", describe(other->finding), more.reason);
+      all.reason += fmt::format("; for {}, {}", describe_one(other->finding), more.reason);
       all.cleared = more.cleared;
       all.not_tested = more.not_tested;
       all.without_culprits = more.without_culprits;
@@ -200,7 +239,7 @@ class Bisection {
   }
 
   Conclusion search(const Signature& signature, SearchSpace space) {
-    progress_.note(fmt::format("following a {}", describe(signature.finding)));
+    progress_.note("following " + describe_one(signature.finding));
     for (Observation* end : {&space.good, &space.bad})
       end->bytes = classify(signature, trials_.at(end->point)).bytes;
     std::vector<Answer> history;
@@ -290,6 +329,7 @@ class Bisection {
   Limits limits_;
   BisectResult result_;
   std::string broken_end_;
+  std::map<std::string, Trial> ends_;
   std::map<Point, Trial> trials_;  // the latest at each point
 };
 

@@ -12,6 +12,7 @@ struct BisectOptions {
   Limits limits;
   std::optional<Metric> metric;
   bool fresh = false;
+  bool diagnose = true;
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.

@@ -56,6 +56,9 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_quantity(app, "--duration", limits.duration, parse_duration, "90s",
                "Stop the workload after this long");
   add_quantity(app, "--timeout", limits.timeout, parse_duration, "10m", "Give up on a trial after this long");
+  add_quantity(app, "--memory-limit", limits.memory, parse_size, "4G",
+               "Count a trial as out of memory when its processes have more than this");
+  app.add_flag("--no-diagnose", arguments.no_diagnose, "Do not run the workload again to find the line");
   app.add_option_function<std::string>(
       "--step",
       [&limits](const std::string& place) {
@@ -84,7 +87,7 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
         if (!arguments.metric)
           throw UsageError(fmt::format("--metric: '{}' is not measured; {}", name, suggest(name, names)));
       },
-      "The metric to follow: cpu.tensors, host.heap or host.pss");
+      "The metric to follow, such as cpu.tensors or host.heap");
   bisect.add_flag("--fresh", arguments.fresh, "Use no stored trial");
   bisect.add_flag("--no-reduce")->description("Write no reproducer (this version writes none)");
   add_trial_options(bisect, arguments);

@@ -20,6 +20,7 @@ struct Arguments {
   std::string workload;
   std::vector<std::string> command;
   Limits limits;
+  bool no_diagnose = false;
 
   std::string good;
   std::string bad;

@@ -11,8 +11,11 @@ int bisect_command(const Arguments& arguments) {
   const Config config = load_config(arguments);
   const Workload workload = choose_workload(arguments.command, arguments.workload, config);
   const BisectOptions options{checked_env(arguments.good, "--good", config, workload),
-                              checked_env(arguments.bad, "--bad", config, workload), arguments.limits,
-                              arguments.metric, arguments.fresh};
+                              checked_env(arguments.bad, "--bad", config, workload),
+                              arguments.limits,
+                              arguments.metric,
+                              arguments.fresh,
+                              !arguments.no_diagnose};
   Store store(arguments.state);
   TerminalProgress progress;
   Bench bench(workload, store, progress);

@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "harness/config/workload_choice.hpp"
-#include "harness/runner/bench.hpp"
+#include "harness/diagnosis/diagnostician.hpp"
 #include "harness/verdict/judge.hpp"
 #include "reports/json_report.hpp"
 #include "reports/terminal_progress.hpp"
@@ -20,9 +20,16 @@ int run_command(const Arguments& arguments) {
   RunResult result{.environment = bench.resolve_ends({spec})[0]};
   result.trial = bench.measure_end(result.environment, arguments.limits, Reuse::never, spec.label).trial;
   result.judgement = judge(result.trial, {arguments.min_growth, arguments.limits.step_loop});
+  if (!arguments.no_diagnose && result.trial.ending != Ending::mismatch) {
+    Diagnostician diagnostician(bench, arguments.limits, Reuse::never);
+    diagnostician.diagnose(result.judgement.findings, {result.environment, result.trial, spec.label});
+    result.diagnostic_runs = diagnostician.runs();
+    restate_reason(result.judgement, result.trial);
+  }
   progress.clear();
   show(store.add_result(document_of(result, spec.label, workload)), arguments);
-  if (result.judgement.verdict == Verdict::grows) return exit_code::growth;
+  if (result.judgement.verdict == Verdict::grows || result.judgement.verdict == Verdict::oom)
+    return exit_code::growth;
   return result.judgement.verdict == Verdict::flat ? exit_code::answered : exit_code::cannot_tell;
 }
 

@@ -1,3 +1,3 @@
-foreach(part system config environments probe series verdict store runner)
+foreach(part system config environments probe series verdict store runner diagnosis)
   add_subdirectory(${part})
 endforeach()

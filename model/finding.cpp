@@ -4,26 +4,47 @@
 
 namespace membisect {
 
-std::string_view name_of(Metric metric) {
-  return std::array{"cpu.tensors", "host.heap", "host.pss"}.at(static_cast<std::size_t>(metric));
+namespace {
+
+std::string amount_of(const Finding& finding) {
+  const std::string size = format_size(finding.bytes);
+  if (finding.kind == Kind::peak) return "peak higher by " + size;
+  if (finding.shape == Shape::sawtooth)
+    return fmt::format("{} of up to {}", finding.kind == Kind::garbage ? "pile of garbage" : "accumulation",
+                       size);
+  if (!finding.is_climbing()) {
+    if (finding.kind == Kind::fragmentation) return "fragmentation of " + size;
+    return fmt::format("{} of {}", finding.shape == Shape::jump ? "one-off rise" : "levelled-off rise", size);
+  }
+  return fmt::format("{} of {} per {}",
+                     finding.kind == Kind::garbage ? "pile of garbage" : name_of(finding.kind),
+                     format_size(finding.bytes_per_step.value_or(finding.bytes_per_second.value_or(0))),
+                     finding.bytes_per_step ? "step" : "second");
 }
 
-std::string_view name_of(Kind kind) { return std::array{"leak", "peak"}.at(static_cast<std::size_t>(kind)); }
+}  // namespace
+
+std::string_view name_of(Metric metric) {
+  return std::array{"cpu.tensors", "host.heap", "host.reserved", "host.shared", "host.pss"}.at(
+      static_cast<std::size_t>(metric));
+}
+
+std::string_view name_of(Kind kind) {
+  return std::array{"leak", "accumulation", "garbage", "fragmentation", "peak"}.at(
+      static_cast<std::size_t>(kind));
+}
 
 std::string_view name_of(Shape shape) {
-  return std::array{"linear", "plateau", "jump"}.at(static_cast<std::size_t>(shape));
+  return std::array{"linear", "plateau", "jump", "sawtooth"}.at(static_cast<std::size_t>(shape));
+}
+
+std::string describe_one(const Finding& finding) {
+  if (finding.kind == Kind::fragmentation) return describe(finding);
+  return (finding.kind == Kind::accumulation ? "an " : "a ") + describe(finding);
 }
 
 std::string describe(const Finding& finding) {
-  std::string text;
-  if (finding.kind == Kind::peak) {
-    text = fmt::format("peak higher by {}", format_size(finding.bytes));
-  } else if (finding.bytes_per_step) {
-    text = fmt::format("leak of {} per step", format_size(*finding.bytes_per_step));
-  } else {
-    text = fmt::format("{} of {}", finding.shape == Shape::jump ? "one-off rise" : "levelled-off rise",
-                       format_size(finding.bytes));
-  }
+  std::string text = amount_of(finding);
   text += fmt::format(" in {}", name_of(finding.metric));
   if (finding.rank) text += fmt::format(", rank {}", *finding.rank);
   if (finding.process == "worker") text += ", in a worker process";

@@ -5,21 +5,55 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/units.hpp"
 
 namespace membisect {
 
-/// From the most specific to the most general: each includes those before it.
-enum class Metric : std::uint8_t { cpu_tensors, host_heap, host_pss };
-inline constexpr std::array<Metric, 3> all_metrics{Metric::cpu_tensors, Metric::host_heap, Metric::host_pss};
+enum class Metric : std::uint8_t { cpu_tensors, host_heap, host_reserved, host_shared, host_pss };
+inline constexpr std::array all_metrics{Metric::cpu_tensors, Metric::host_heap, Metric::host_reserved,
+                                        Metric::host_shared, Metric::host_pss};
 
-enum class Kind : std::uint8_t { leak, peak };
-enum class Shape : std::uint8_t { linear, plateau, jump };
+/// Whether what grows in `part` grows in `whole` too.
+constexpr bool includes(Metric whole, Metric part) {
+  return whole != part &&
+         (whole == Metric::host_pss || (whole == Metric::host_heap && part == Metric::cpu_tensors));
+}
+
+enum class Kind : std::uint8_t { leak, accumulation, garbage, fragmentation, peak };
+enum class Shape : std::uint8_t { linear, plateau, jump, sawtooth };
 
 std::string_view name_of(Metric metric);
 std::string_view name_of(Kind kind);
 std::string_view name_of(Shape shape);
+
+struct Reading {
+  std::int64_t step = 0;
+  Bytes bytes = 0;
+};
+
+enum class HolderKind : std::uint8_t { object, graph, cycle, native, request, processes };
+
+/// What keeps memory alive.
+struct Holder {
+  HolderKind kind = HolderKind::object;
+  std::string text;
+};
+
+/// A stretch of a loop in which a finding shows clearly, for a diagnostic run to look at.
+struct Window {
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  Bytes growth = 0;
+};
+
+/// When a climb will have used up what there is.
+struct Forecast {
+  std::string resource;  // such as "the machine's 16.0 GiB"
+  std::optional<std::int64_t> steps;
+  Seconds seconds = 0;
+};
 
 struct Finding {
   Kind kind = Kind::leak;
@@ -29,11 +63,28 @@ struct Finding {
   std::string process;  // "main" or "worker"
   Bytes bytes = 0;
   std::optional<Bytes> bytes_per_step;
-  std::string step;
+  std::string step;  // empty in a program that is sampled over time
   std::optional<std::int64_t> onset;
+  std::optional<Bytes> bytes_per_second;
+  double descriptors_per_step = 0;
+  double processes_per_step = 0;
+  std::vector<Reading> curve;  // over steps, or else milliseconds
+  std::optional<Window> window;
+  Bytes demand = 0;  // of a peak: all that the process needed
+  std::optional<Forecast> forecast;
+
+  std::string site;
+  std::string code;  // the text of that line
+  std::optional<Holder> held_by;
+  std::string why_no_site;
+
+  [[nodiscard]] bool is_climbing() const { return shape == Shape::linear; }
 };
 
 /// Such as "leak of 4.0 MiB per step in cpu.tensors, rank 1".
 std::string describe(const Finding& finding);
+
+/// The same with its article.
+std::string describe_one(const Finding& finding);
 
 }  // namespace membisect

@@ -12,10 +12,10 @@
 
 namespace membisect {
 
-enum class Verdict : std::uint8_t { flat, grows, broken, inconclusive };
+enum class Verdict : std::uint8_t { flat, grows, oom, broken, inconclusive };
 
 constexpr std::string_view name_of(Verdict verdict) {
-  return std::array{"flat", "grows", "broken", "inconclusive"}.at(static_cast<std::size_t>(verdict));
+  return std::array{"flat", "grows", "oom", "broken", "inconclusive"}.at(static_cast<std::size_t>(verdict));
 }
 
 /// What one trial shows.
@@ -33,6 +33,7 @@ struct RunResult {
   Judgement judgement;
   Trial trial;
   Lock environment;
+  int diagnostic_runs = 0;
 };
 
 struct Culprit {
@@ -78,6 +79,7 @@ struct BisectResult {
   std::vector<TrialSummary> evidence;
   int trials = 0;
   int trials_cached = 0;
+  int diagnostic_runs = 0;
   std::optional<std::int64_t> steps;
   Seconds seconds = 0;
   std::string log_tail;  // of an end that broke

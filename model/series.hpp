@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "model/units.hpp"
+#include "model/finding.hpp"
 
 namespace membisect {
 
@@ -14,6 +15,7 @@ enum class LoopKind : std::uint8_t {
   user,     // in the program's own code
   library,  // in a known trainer
   call,     // the calls of a library's function, such as backward, standing in for a loop that is not seen
+  clock,    // the milliseconds of a program that is not Python
 };
 
 struct Loop {
@@ -22,6 +24,7 @@ struct Loop {
   std::string function;
   std::int64_t line = 0;
   std::int64_t iterations = 0;  // over all its entries
+  std::int64_t parent = -1;     // the loop that was running when this one first did
 
   [[nodiscard]] std::string place() const;
 
@@ -31,7 +34,8 @@ struct Loop {
 
 constexpr Bytes unmeasured = -1;
 
-/// One process's gauges at one moment. Peaks are those since the sample before, except `anonymous_peak`.
+/// One process's gauges at one moment. Peaks and lows are those since the sample before, except
+/// `anonymous_peak`.
 struct Sample {
   Seconds time = 0;
   std::int64_t loop = -1;
@@ -46,6 +50,36 @@ struct Sample {
   Bytes mapped = unmeasured;
   Bytes import_heap = 0;
   Bytes import_anonymous = 0;
+  Bytes tensors_low = unmeasured;
+  Bytes heap_low = 0;
+  Bytes reserved = unmeasured;  // with what imports cost
+  Bytes shared = unmeasured;
+  std::int64_t descriptors = unmeasured;
+  Bytes collected_tensors = 0;  // by Python's collector, so far
+  Bytes collected_heap = 0;
+};
+
+/// An allocation that failed.
+struct Refusal {
+  Seconds time = 0;
+  Bytes bytes = 0;
+  bool is_tensor = false;
+};
+
+/// An exception that ended a process.
+struct Raised {
+  std::string text;
+  std::string place;  // the user's innermost line
+};
+
+/// What a diagnostic run found.
+struct Diagnosis {
+  std::string site;
+  Bytes gain = 0;
+  Bytes request = 0;  // the allocation at that site with which a peak was reached
+  std::optional<Holder> holder;
+  std::map<std::string, Bytes> shares;  // of a peak, by site
+  bool is_complete = false;
 };
 
 struct ProcessSeries {
@@ -56,6 +90,11 @@ struct ProcessSeries {
   std::string python_prefix;
   std::map<std::int64_t, Loop> loops;
   std::vector<Sample> samples;
+  bool is_worker = false;
+  bool has_exited = false;
+  std::optional<Refusal> last_refusal;
+  std::vector<Raised> raised;
+  std::optional<Diagnosis> diagnosis;
 };
 
 /// All the workload's processes together, seen from outside.
@@ -64,6 +103,14 @@ struct TreeSample {
   Bytes pss = 0;
   Bytes private_pss = 0;  // without the pages of files
   Bytes mapped = 0;
+  std::int64_t processes = 0;
+};
+
+/// What the trial had at its disposal.
+struct Capacity {
+  Bytes memory = 0;
+  bool is_limit = false;  // the user's, and not the machine's
+  std::int64_t descriptors = 0;
 };
 
 /// All that the probe recorded in one trial.
@@ -74,6 +121,8 @@ struct Series {
   std::set<std::string> direct_imports;        // those that the program's own code asked for
   std::set<std::string> inputs;  // files read: relative inside the working folder, else absolute
   std::set<std::string> blind_spots;
+  std::optional<Capacity> capacity;
+  std::optional<Seconds> cut_at;
 };
 
 }  // namespace membisect

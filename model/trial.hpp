@@ -19,15 +19,21 @@ enum class Ending : std::uint8_t {
   timeout,
   crash,
   mismatch,  // it ran, but not with the packages asked for
+  oom,
 };
 
 constexpr std::string_view name_of(Ending ending) {
-  constexpr std::array names{"exit", "steps", "duration", "settled", "timeout", "crash", "mismatch"};
+  constexpr std::array names{"exit", "steps", "duration", "settled", "timeout", "crash", "mismatch", "oom"};
   return names.at(static_cast<std::size_t>(ending));
 }
 
 constexpr bool is_broken(Ending ending) { return ending == Ending::crash || ending == Ending::mismatch; }
-constexpr bool ran_as_asked(Ending ending) { return !is_broken(ending) && ending != Ending::timeout; }
+constexpr bool ran_as_asked(Ending ending) {
+  return !is_broken(ending) && ending != Ending::timeout && ending != Ending::oom;
+}
+
+/// Running out of memory is a measurement too: a lower bound on what the program needs.
+constexpr bool is_measurement(Ending ending) { return ran_as_asked(ending) || ending == Ending::oom; }
 
 /// How much of the workload to watch. With none of these set, all of it.
 struct Limits {
@@ -37,6 +43,8 @@ struct Limits {
   std::optional<Seconds> duration;
   std::optional<Seconds> timeout;
   bool until_settled = false;  // stop a long job once growth is clear, or has long been absent
+  std::optional<Bytes> memory;
+  std::string diagnosis;  // makes it a diagnostic run, with this plan
 };
 
 /// One run of the workload in one environment.

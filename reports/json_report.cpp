@@ -3,6 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "reports/remedy.hpp"
+
 namespace membisect {
 namespace {
 
@@ -22,7 +24,29 @@ std::string dumped(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+/// Enough points for a plot, evenly spread. Each is the highest of those it stands for, so no peak is lost.
+Json json_of(const std::vector<Reading>& curve) {
+  constexpr std::int64_t most_points = 60;
+  Json points = Json::array();
+  std::int64_t previous = -1;
+  for (const Reading& reading : curve) {
+    const std::int64_t slot =
+        (reading.step - curve.front().step) * most_points / (curve.back().step - curve.front().step + 1);
+    if (std::exchange(previous, slot) != slot)
+      points.emplace_back(Json::array({reading.step, reading.bytes}));
+    if (reading.bytes > points.back()[1].get<Bytes>()) points.back()[1] = reading.bytes;
+  }
+  return points;
+}
+
+Json json_of(const Forecast& forecast) {
+  return {{"resource", forecast.resource},
+          {"steps", or_null(forecast.steps)},
+          {"seconds", rounded(forecast.seconds)}};
+}
+
 Json json_of(const Finding& finding) {
+  const auto if_any = [](double rate) { return rate > 0 ? Json(rounded(rate)) : Json(); };
   return {{"kind", name_of(finding.kind)},
           {"shape", finding.shape ? Json(name_of(*finding.shape)) : Json()},
           {"metric", name_of(finding.metric)},
@@ -33,9 +57,17 @@ Json json_of(const Finding& finding) {
           {"bytes_per_step", or_null(finding.bytes_per_step)},
           {"step", or_null(finding.step)},
           {"onset", or_null(finding.onset)},
-          {"site", nullptr},
-          {"held_by", nullptr},
-          {"summary", describe(finding)}};
+          {"site", or_null(finding.site)},
+          {"held_by", finding.held_by ? Json(finding.held_by->text) : Json()},
+          {"code", or_null(finding.code)},
+          {"why_no_site", or_null(finding.why_no_site)},
+          {"bytes_per_second", or_null(finding.bytes_per_second)},
+          {"descriptors_per_step", if_any(finding.descriptors_per_step)},
+          {"processes_per_step", if_any(finding.processes_per_step)},
+          {"runs_out", finding.forecast ? json_of(*finding.forecast) : Json()},
+          {"remedy", or_null(remedy_for(finding))},
+          {"summary", describe(finding)},
+          {"curve", json_of(finding.curve)}};
 }
 
 Json json_of(const Lock& lock, const std::string& label) {
@@ -88,6 +120,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
                  {"reason", judgement.reason},
                  {"findings", findings},
                  {"peaks", peaks},
+                 {"diagnostic_runs", result.diagnostic_runs},
                  {"import_bytes", or_null(judgement.import_bytes)},
                  {"observed",
                   {{"steps", or_null(judgement.steps)},
@@ -124,6 +157,7 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"measured_on", "cpu"},
                  {"trials", result.trials},
                  {"trials_cached", result.trials_cached},
+                 {"diagnostic_runs", result.diagnostic_runs},
                  {"steps", or_null(result.steps)},
                  {"seconds", rounded(result.seconds)},
                  {"bundle", nullptr},

@@ -7,6 +7,7 @@
 #include "model/text.hpp"
 #include "model/units.hpp"
 #include "model/version.hpp"
+#include "reports/plot.hpp"
 
 namespace membisect {
 namespace {
@@ -54,15 +55,55 @@ std::string change_of(const Json& culprit) {
 
 std::string finding_text(const Json& finding) {
   std::string text = finding["summary"];
-  if (finding["bytes_per_step"].is_number()) {
+  if (finding["bytes_per_step"].is_number() && finding["shape"] == "sawtooth") {
+    text += fmt::format("\n{} a step of the loop at {}, and then released",
+                        format_size(finding["bytes_per_step"]), text_at(finding, "step"));
+  } else if (finding["bytes_per_step"].is_number()) {
     text +=
         fmt::format("\n{} a step of the loop at {}, {} in all", counted(finding["bytes_per_step"], "byte"),
                     text_at(finding, "step"), format_size(finding["bytes"]));
     if (finding["onset"] > 0) text += fmt::format(", from step {}", finding["onset"].get<long long>());
   } else if (finding["step"].is_string()) {
-    text += ", in the loop at " + text_at(finding, "step");
+    text += finding["kind"] == "peak" && finding["onset"].is_number()
+                ? fmt::format(", in step {} of", finding["onset"].get<long long>())
+                : ", in";
+    text += " the loop at " + text_at(finding, "step");
+  }
+  for (const auto& [key, what] :
+       {std::pair("descriptors_per_step", "open files"), {"processes_per_step", "processes"}}) {
+    if (finding.value(key, Json()).is_number())
+      text += fmt::format("\n{} grow too, by {:.2g} a step", what, finding[key].get<double>());
   }
   return text;
+}
+
+std::string forecast_text(const Json& forecast) {
+  if (!forecast.is_object()) return "";
+  const std::string time = format_duration(forecast["seconds"]);
+  if (!forecast["steps"].is_number())
+    return fmt::format("at this rate it reaches {} in about {}", text_at(forecast, "resource"), time);
+  // Two digits are all that a forecast is good for.
+  const auto steps =
+      static_cast<long long>(std::stod(fmt::format("{:.2g}", forecast["steps"].get<double>())));
+  return fmt::format("at this rate it reaches {} in about {} ({})", text_at(forecast, "resource"),
+                     counted(steps, "more step"), time);
+}
+
+enum class Detail : std::uint8_t { brief, with_plot, with_plot_and_remedy };
+
+void add_finding(Rows& rows, const Json& finding, Detail detail) {
+  rows.add("Finding", finding_text(finding));
+  if (const std::string site = text_at(finding, "site"); !site.empty())
+    rows.add("Where", site + (text_at(finding, "code").empty() ? "" : "    " + text_at(finding, "code")));
+  if (const std::string why = text_at(finding, "why_no_site"); !why.empty())
+    rows.add("Where", "not known: " + why);
+  rows.add("Held by", text_at(finding, "held_by"));
+  if (detail == Detail::brief) return;
+  if (detail == Detail::with_plot_and_remedy) rows.add("Remedy", text_at(finding, "remedy"));
+  rows.add("Impact", forecast_text(finding.value("runs_out", Json())));
+  std::vector<Reading> curve;
+  for (const Json& point : finding.value("curve", Json::array())) curve.push_back({point[0], point[1]});
+  rows.add("", plot_of(curve, finding["step"].is_string() ? "step" : "ms"));
 }
 
 void add_changes(Rows& rows, const char* label, const Json& changes) {
@@ -92,7 +133,10 @@ std::string bisect_text(const Json& document) {
   add_changes(rows, "Culprit", document["culprits"]);
   if (document["outcome"] != "found") rows.add("Outcome", text_at(document, "outcome"));
   add_changes(rows, "Suspect", document["suspects"]);
-  if (document["finding"].is_object()) rows.add("Finding", finding_text(document["finding"]));
+  // Where a change is to blame, undoing it is the remedy.
+  if (document["finding"].is_object())
+    add_finding(rows, document["finding"],
+                document["outcome"] == "workload" ? Detail::with_plot_and_remedy : Detail::with_plot);
   rows.add("Because", text_at(document, "reason"));
   rows.add("Cleared", abridged(document["cleared"]));
   rows.add("Untested", abridged(document["not_tested"]));
@@ -110,10 +154,12 @@ std::string run_text(const Json& document) {
   Rows rows;
   rows.add("Verdict", text_at(document, "verdict"));
   rows.add("Because", text_at(document, "reason"));
-  for (const Json& finding : document["findings"]) rows.add("Finding", finding_text(finding));
+  Detail detail = Detail::with_plot_and_remedy;
+  for (const Json& finding : document["findings"])
+    add_finding(rows, finding, std::exchange(detail, Detail::brief));
   Names peaks;
   for (const auto& [metric, bytes] : document["peaks"].items()) {
-    if (bytes.is_number()) peaks.push_back(metric + " " + format_size(bytes));
+    if (bytes.is_number() && bytes > 0) peaks.push_back(metric + " " + format_size(bytes));
   }
   rows.add("Peaks", join(peaks));
   if (document["import_bytes"].is_number())

@@ -7,6 +7,8 @@ include(GoogleTest)
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
   OUTPUT_VARIABLE TEST_PYTHON COMMAND_ERROR_IS_FATAL ANY)
 
+add_subdirectory(benchmarks)
+
 # Tests check behaviour, and compile much faster unoptimised.
 add_compile_options(-O0)
 
@@ -18,9 +20,9 @@ add_dependencies(test_support warden)
 
 add_executable(unit_tests
   bisect/search_test.cpp bisect/signature_test.cpp
-  harness/config_test.cpp harness/index_test.cpp harness/judge_test.cpp harness/probe_test.cpp
-  harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
-  model/model_test.cpp
+  harness/calibration_test.cpp harness/config_test.cpp harness/index_test.cpp harness/judge_test.cpp
+  harness/probe_test.cpp harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
+  model/model_test.cpp support/generated_series.cpp
   ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
 target_link_libraries(unit_tests PRIVATE bisect reports test_support rapidcheck SQLiteCpp)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
@@ -30,8 +32,10 @@ add_custom_command(OUTPUT index/made
   DEPENDS support/make_index.py)
 
 add_executable(e2e_tests
-  e2e/bisect_test.cpp e2e/real_releases_test.cpp e2e/run_test.cpp e2e/safety_test.cpp e2e/usage_test.cpp index/made)
+  e2e/bisect_test.cpp e2e/diagnosis_test.cpp e2e/out_of_memory_test.cpp e2e/real_releases_test.cpp
+  e2e/real_verdicts_test.cpp e2e/run_test.cpp e2e/safety_test.cpp e2e/usage_test.cpp index/made)
 target_link_libraries(e2e_tests PRIVATE test_support)
+target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(e2e_tests membisect)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*Full* PROPERTIES TIMEOUT 1200)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER *Full* TEST_LIST full_tests

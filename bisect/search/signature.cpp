@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/verdict/exhaustion.hpp"
+#include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
-#include "harness/verdict/peaks.hpp"
+#include "harness/verdict/releases.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -24,10 +26,15 @@ struct Margin {
 
 // Tensor bytes repeat exactly. The heap also holds libraries' caches and workspaces, which differ between
 // releases of a healthy program, and the operating system's figure also holds what malloc has not given back.
-Margin leak_margin(Metric metric) { return {metric == Metric::host_pss ? least_pss_growth : 128 * kib, 0.5}; }
+// Fragmentation differs by a factor of three between runs of one program.
+Margin leak_margin(Metric metric) {
+  if (metric == Metric::host_reserved) return {128 * mib, 8};
+  return {metric == Metric::host_pss ? least_pss_growth : 128 * kib, 0.5};
+}
 
 Margin peak_margin(Metric metric) {
-  constexpr std::array<Margin, all_metrics.size()> margins{{{mib, 0.1}, {16 * mib, 0.25}, {128 * mib, 0.5}}};
+  constexpr std::array<Margin, all_metrics.size()> margins{
+      {{mib, 0.1}, {16 * mib, 0.25}, {128 * mib, 4}, {64 * mib, 1}, {128 * mib, 0.5}}};
   return margins.at(static_cast<std::size_t>(metric));
 }
 
@@ -59,12 +66,41 @@ Bytes largest_leak(const Trial& trial, Metric metric) {
   return 0;
 }
 
+/// The operating system's figure then says more about chance than about the environment.
+bool fragments(const Trial& trial) {
+  return std::ranges::any_of(growths_in(trial.series), [](const Growth& growth) {
+    return growth.finding.kind == Kind::fragmentation && growth.finding.bytes >= 32 * mib;
+  });
+}
+
+std::vector<Metric> metrics_to_compare(const Trial& good, const Trial& bad, const Focus& focus) {
+  if (focus.metric) return {*focus.metric};
+  std::vector<Metric> metrics(all_metrics.begin(), all_metrics.end());
+  if (fragments(good) || fragments(bad)) std::erase(metrics, Metric::host_pss);
+  return metrics;
+}
+
+/// The height of its teeth depends on when the collector runs, but the garbage made in a step does not.
+std::optional<Signature> garbage_signature(const Trial& good, const Trial& bad, const Focus& focus) {
+  for (const Finding& finding : released_climbs_in(bad.series, focus.step_loop)) {
+    if (finding.kind != Kind::garbage || finding.bytes < mib ||
+        focus.metric.value_or(finding.metric) != finding.metric)
+      continue;
+    const auto low = garbage_per_step(good.series, finding.step, finding.metric);
+    const auto high = garbage_per_step(bad.series, finding.step, finding.metric);
+    if (low && high && *high > 4 * *low)
+      return Signature{finding, std::nullopt, *low, *high, std::min(steps_of(good), steps_of(bad)) / 2};
+  }
+  return std::nullopt;
+}
+
 std::optional<Signature> leak_signature(const Trial& good, const Trial& bad, const Focus& focus) {
   std::optional<Signature> best;
   double best_weight = 0;
+  const std::vector<Metric> metrics = metrics_to_compare(good, bad, focus);
   for (const Growth& growth : growths_in(bad.series, focus.step_loop)) {
     const Metric metric = growth.finding.metric;
-    if (growth.finding.shape != Shape::linear || focus.metric.value_or(metric) != metric) continue;
+    if (growth.finding.shape != Shape::linear || std::ranges::count(metrics, metric) == 0) continue;
     const auto good_pace = pace_like(growth, good.series);
     const auto bad_pace = pace_like(growth, bad.series);
     const double steps = steps_of(growth);
@@ -81,10 +117,12 @@ std::optional<Signature> leak_signature(const Trial& good, const Trial& bad, con
 
 std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, const Focus& focus) {
   std::optional<Signature> best;
-  for (const Metric metric : all_metrics) {
+  // What a trial that ran out of memory would have needed is not known, so nothing is known to be higher.
+  if (good.ending == Ending::oom) return best;
+  for (const Metric metric : metrics_to_compare(good, bad, focus)) {
     const auto low = peak_of(good.series, metric);
-    const auto high = peak_of(bad.series, metric);
-    if (focus.metric.value_or(metric) != metric || !low || !high) continue;
+    const auto high = demand_of(bad, metric);
+    if (!low || !high) continue;
     // Where both ends leak, their peaks differ by as much as leaks that count as alike.
     const Bytes allowance = std::min(largest_leak(good, metric), largest_leak(bad, metric)) / 2;
     if (!peak_margin(metric).separates(static_cast<double>(low->own),
@@ -94,7 +132,8 @@ std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, con
                           .metric = metric,
                           .rank = high->rank,
                           .process = high->in_worker ? "worker" : "main",
-                          .bytes = high->own - low->own};
+                          .bytes = high->own - low->own,
+                          .demand = high->own};
     const auto weight = [](const Finding& one) {
       return explanatory_weight(one.metric, static_cast<double>(one.bytes));
     };
@@ -109,15 +148,27 @@ std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, con
 
 std::optional<Signature> find_signature(const Trial& good, const Trial& bad, const Focus& focus) {
   auto leak = leak_signature(good, bad, focus);
+  // A step that ran out of memory before it could release what it had gathered only looks like a leak.
+  if (bad.ending == Ending::oom) {
+    const auto findings = judge(bad, {.step_loop = focus.step_loop}).findings;
+    if (!findings.empty() && findings[0].kind == Kind::accumulation) leak.reset();
+  }
   // A good end that did none of the steps has a low peak for that reason alone.
   if (steps_of(good) == 0 && steps_of(bad) > 0) return leak;
   auto peak = peak_signature(good, bad, focus);
   // A leak raises the peak too, and is the better account of it unless it is a small part.
-  return leak && (!peak || 4 * leak->finding.bytes >= peak->finding.bytes) ? leak : peak;
+  const auto explains_peak = [&](const std::optional<Signature>& one) {
+    return one && (!peak || 4 * one->finding.bytes >= peak->finding.bytes);
+  };
+  if (auto garbage = garbage_signature(good, bad, focus);
+      explains_peak(garbage) && (!leak || garbage->finding.bytes > leak->finding.bytes))
+    return garbage;
+  return explains_peak(leak) ? leak : peak;
 }
 
 Classification classify(const Signature& signature, const Trial& trial) {
-  if (!ran_as_asked(trial.ending)) return {.detail = trial.problem};
+  if (!is_measurement(trial.ending)) return {.detail = trial.problem};
+  const bool is_garbage = !signature.leak && signature.finding.kind == Kind::garbage;
   const Metric metric = signature.finding.metric;
   std::optional<double> level;
   bool levels_off = false;
@@ -126,14 +177,20 @@ Classification classify(const Signature& signature, const Trial& trial) {
       level = pace->rate;
       levels_off = !pace->still_climbing;
     }
-  } else if (const auto peak = peak_of(trial.series, metric)) {
+  } else if (is_garbage) {
+    level = garbage_per_step(trial.series, signature.finding.step, metric);
+  } else if (const auto peak = demand_of(trial, metric)) {
     level = static_cast<double>(peak->own);
   }
   if (!level) return {.detail = fmt::format("it did not run far enough to measure {}", name_of(metric))};
 
   const std::string size = format_size(std::llround(*level));
   Classification seen{.bytes = std::llround(*level * (signature.leak ? steps_of(*signature.leak) : 1)),
-                      .detail = signature.leak ? size + " per step" : "peak of " + size};
+                      .detail = signature.leak || is_garbage ? size + " per step" : "peak of " + size};
+  if (is_garbage)
+    seen.bytes = std::llround(static_cast<double>(signature.finding.bytes) * *level / signature.bad_level);
+  if (signature.leak && signature.finding.step.empty())
+    seen.detail = format_size(std::llround(*level * 1000)) + " per second";
   const double gap = signature.bad_level - signature.good_level;
   const Thresholds thresholds =
       signature.leak && signature.good_level < gap / 10 ? new_leak : change_in_amount;
@@ -142,6 +199,8 @@ Classification classify(const Signature& signature, const Trial& trial) {
     seen.detail += ", but levelling off, which is like neither end";
   } else if (position >= thresholds.bad_from) {
     seen.result = Result::bad;
+  } else if (trial.ending == Ending::oom) {
+    seen.detail += " when it ran out of memory, which is like neither end";
   } else if (position > thresholds.good_up_to) {
     seen.detail += ", which is like neither end";
   } else if (steps_of(trial) < signature.least_steps) {

@@ -11,8 +11,8 @@ namespace membisect {
 /// What sets the bad end apart from the good one. Every other trial is held against it.
 struct Signature {
   Finding finding;
-  std::optional<Growth> leak;  // else it is a peak
-  double good_level = 0;       // bytes a step for a leak, bytes for a peak
+  std::optional<Growth> leak;  // else it is garbage or a peak
+  double good_level = 0;       // bytes a step for a leak or garbage, bytes for a peak
   double bad_level = 0;
   std::int64_t least_steps = 0;  // that a trial needs before its low peak means anything
 };

@@ -1,6 +1,7 @@
 add_library(probe MODULE
-  block_sizes.cpp file_hooks.cpp gauges.cpp heap_hooks.cpp lifecycle.cpp loops.cpp
-  python_bridge.cpp sampler.cpp series_file.cpp tensor_hooks.cpp write_guard.cpp)
+  block_sizes.cpp file_hooks.cpp gauges.cpp heap_hooks.cpp heap_size.cpp lifecycle.cpp loops.cpp mapping_hooks.cpp
+  python_api.cpp python_bridge.cpp python_objects.cpp sampler.cpp series_file.cpp tensor_hooks.cpp write_guard.cpp
+  diagnosis/diagnosis.cpp diagnosis/ledger.cpp diagnosis/line_tracer.cpp diagnosis/object_hooks.cpp)
 target_include_directories(probe PRIVATE ${PROJECT_SOURCE_DIR})
 # It is loaded into other people's processes, which bring their own libstdc++ or none.
 target_compile_options(probe PRIVATE
@@ -12,6 +13,6 @@ set_target_properties(probe PROPERTIES
   LINKER_LANGUAGE C OUTPUT_NAME membisect_probe LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
-foreach(file __init__.py imports.py loops.py)
+foreach(file __init__.py adapters.py examiner.py imports.py loops.py references.py)
   configure_file(agent/${file} ${MEMBISECT_SUPPORT_DIR}/agent/${file} COPYONLY)
 endforeach()

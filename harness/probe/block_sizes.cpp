@@ -1,6 +1,8 @@
 #include "harness/probe/block_sizes.hpp"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace membisect::probe {
 namespace {
@@ -53,10 +55,11 @@ struct BlockSizes::Table {
 
   static Table* larger_than(Table* old) {
     const std::size_t slots = old == nullptr ? 512 : old->capacity * 2;
-    void* memory =
-        mmap(nullptr, mapped_bytes(slots), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return nullptr;
-    auto* table = static_cast<Table*>(memory);
+    // Past the probe's own mmap, which would come back here.
+    const long memory = syscall(SYS_mmap, nullptr, mapped_bytes(slots), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    if (memory == -1) return nullptr;
+    auto* table = reinterpret_cast<Table*>(memory);  // NOLINT(performance-no-int-to-ptr)
     table->capacity = slots;
     for (std::size_t index = 0; old != nullptr && index < old->capacity; ++index) {
       if (old->at(index).address != 0) table->insert(old->at(index));
@@ -77,7 +80,7 @@ bool BlockSizes::put(const void* block, std::size_t size) {
     table = Table::larger_than(old);
     if (table != nullptr) {
       shard.table = table;
-      if (old != nullptr) munmap(old, Table::mapped_bytes(old->capacity));
+      if (old != nullptr) syscall(SYS_munmap, old, Table::mapped_bytes(old->capacity));
     }
   }
   if (table != nullptr) table->insert({address, size});
@@ -95,6 +98,15 @@ std::size_t BlockSizes::take(const void* block) {
     size = table->at(index).size;
     if (table->at(index).address != 0) table->erase(index);
   }
+  shard.lock.unlock();
+  return size;
+}
+
+std::size_t BlockSizes::find(const void* block) {
+  const auto address = reinterpret_cast<std::uintptr_t>(block);
+  Shard& shard = shard_of(address);
+  shard.lock.lock();
+  const std::size_t size = shard.table == nullptr ? 0 : shard.table->at(shard.table->find(address)).size;
   shard.lock.unlock();
   return size;
 }

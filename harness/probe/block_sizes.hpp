@@ -17,6 +17,9 @@ class BlockSizes {
   /// Forgets the block and returns its size, or 0 when it was never put.
   std::size_t take(const void* block);
 
+  /// As `take`, but the block stays known.
+  std::size_t find(const void* block);
+
   /// A thread that held a lock does not exist in a forked child.
   void unlock_after_fork();
 

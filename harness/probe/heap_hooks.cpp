@@ -4,7 +4,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/gauges.hpp"
+#include "harness/probe/heap_size.hpp"
 #include "harness/probe/interpose.hpp"
 #include "harness/probe/sampler.hpp"
 
@@ -55,6 +57,7 @@ bool ready() {
   find_symbol(next.valloc, RTLD_NEXT, "valloc");
   find_symbol(next.posix_memalign, RTLD_NEXT, "posix_memalign");
   find_symbol(next.usable_size, RTLD_NEXT, "malloc_usable_size");
+  start_sizing_heap(reinterpret_cast<void*>(next.malloc));
   return find_symbol(next.free, RTLD_NEXT, "free");
 }
 
@@ -64,18 +67,27 @@ bool ready() {
 constexpr std::size_t large_block = 64 << 10;
 
 void* count(void* block, std::size_t requested) {
-  if (block == nullptr) return nullptr;
+  if (block == nullptr) [[unlikely]] {
+    if (requested != 0) note_refusal(requested);
+    return nullptr;
+  }
   std::size_t size = next.usable_size(block);
-  if (size >= large_block && requested != 0 && gauges.large_blocks.put(block, requested)) size = requested;
-  if (gauges.heap.add(static_cast<std::int64_t>(size))) sample_if_due();
+  if (size >= large_block) {
+    count_own_mapping(block, static_cast<std::int64_t>(size));
+    if (requested != 0 && gauges.large_blocks.put(block, requested)) size = requested;
+  }
+  ledger.track(Subject::heap, block, size);
+  if (gauges.heap.add(static_cast<std::int64_t>(size)) && !allocating_tensor) sample_if_due();
   return block;
 }
 
 std::size_t discount(void* block) {
   std::size_t size = next.usable_size(block);
   if (size >= large_block) {
+    count_own_mapping(block, -static_cast<std::int64_t>(size));
     if (const std::size_t requested = gauges.large_blocks.take(block)) size = requested;
   }
+  ledger.forget(Subject::heap, block);
   gauges.heap.add(-static_cast<std::int64_t>(size));
   return size;
 }
@@ -128,7 +140,7 @@ MEMBISECT_EXPORT void* valloc(std::size_t size) noexcept {
 MEMBISECT_EXPORT int posix_memalign(void** block, std::size_t alignment, std::size_t size) noexcept {
   if (!ready()) return ENOMEM;
   const int error = next.posix_memalign(block, alignment, size);
-  if (error == 0) count(*block, size);
+  if (error == 0 || error == ENOMEM) count(error == 0 ? *block : nullptr, size);
   return error;
 }
 

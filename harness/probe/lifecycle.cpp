@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "harness/probe/diagnosis/diagnosis.hpp"
+#include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/file_hooks.hpp"
 #include "harness/probe/gauges.hpp"
 #include "harness/probe/loops.hpp"
@@ -17,6 +19,8 @@ namespace {
 void after_fork_in_child() {
   gauges.large_blocks.unlock_after_fork();
   gauges.tensor_blocks.unlock_after_fork();
+  gauges.shared_blocks.unlock_after_fork();
+  ledger.restart_after_fork();
   restart_series_after_fork();
   restart_sampling_after_fork();
   restart_loops_after_fork();
@@ -27,6 +31,7 @@ __attribute__((constructor)) void on_load() {
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
   start_watching_files();
   if (const char* steps = getenv("MEMBISECT_STEPS")) always_sample_at(next_number(steps));
+  read_diagnosis_plan();
   start_sampling();
   attach_to_python();
 }
@@ -34,6 +39,7 @@ __attribute__((constructor)) void on_load() {
 __attribute__((destructor)) void on_unload() {
   record_loop_totals();
   sample();
+  record("exit", {});
 }
 
 }  // namespace

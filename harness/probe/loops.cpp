@@ -4,6 +4,9 @@
 #include <array>
 #include <cstring>
 
+#include "harness/probe/diagnosis/diagnosis.hpp"
+#include "harness/probe/python_api.hpp"
+#include "harness/probe/python_objects.hpp"
 #include "harness/probe/sampler.hpp"
 #include "harness/probe/series_file.hpp"
 
@@ -11,10 +14,7 @@ namespace membisect::probe {
 namespace {
 
 struct Loop {
-  const char* kind;
-  const char* path;
-  const char* function;
-  std::int64_t line;
+  LoopSource source;
   std::int64_t iterations;
   std::int64_t entries;
   std::int64_t next_sample;
@@ -36,13 +36,35 @@ std::int64_t stride(const Loop& loop, std::int64_t now, std::int64_t cost) {
   return std::max<std::int64_t>(1, loop.iterations / (over_budget && quick ? 8 : 64));
 }
 
-void sample_loop(std::int64_t id, void (*refresh)()) {
+const char* file_name(const char* path) {
+  const char* slash = strrchr(path, '/');
+  return slash == nullptr ? path : slash + 1;
+}
+
+/// The innermost other loop that this thread is inside of, in this function or in one that called it.
+std::int64_t loop_around(std::int64_t id) {
+  std::int64_t found = -1;
+  for (Frames frames; found < 0 && frames.next();) {
+    for (std::int64_t other = 0; other < loop_count; ++other) {
+      const LoopSource& source = loops[other].source;
+      const bool is_around = other != id && loops[other].iterations > 0 && source.line <= frames.line() &&
+                             frames.line() <= source.last_line &&
+                             strcmp(file_name(source.path), file_name(frames.path())) == 0;
+      if (is_around && (found < 0 || source.line > loops[found].source.line)) found = other;
+    }
+  }
+  return found;
+}
+
+void sample_loop(std::int64_t id) {
   Loop& loop = loops[id];
   const std::int64_t start = monotonic_nanoseconds();
   if (first_sample_at == 0) first_sample_at = start;
-  if (loop.iterations == 0) record("loop", {id, loop.line}, {loop.kind, loop.function, loop.path});
+  const LoopSource& source = loop.source;
+  if (loop.iterations == 0)
+    record("loop", {id, source.line, loop_around(id)}, {source.kind, source.function, source.path});
   cancel_import();
-  refresh();
+  count_python_objects();
   sample({id, loop.iterations, loop.entries});
   const std::int64_t now = monotonic_nanoseconds();
   time_spent += now - start;
@@ -53,20 +75,24 @@ void sample_loop(std::int64_t id, void (*refresh)()) {
 
 }  // namespace
 
-std::int64_t add_loop(const char* kind, const char* path, const char* function, std::int64_t line) {
+std::int64_t add_loop(const LoopSource& source) {
   if (loop_count == static_cast<std::int64_t>(loops.size())) return -1;
-  const Loop loop{strdup(kind), strdup(path), strdup(function), line};
-  loops[loop_count] = loop;
-  return loop.kind != nullptr && loop.path != nullptr && loop.function != nullptr ? loop_count++ : -1;
+  const LoopSource kept{strdup(source.kind), strdup(source.path), strdup(source.function), source.line,
+                        source.last_line};
+  if (kept.kind == nullptr || kept.path == nullptr || kept.function == nullptr) return -1;
+  loops[loop_count] = {kept};
+  loops[loop_count].source.is_diagnosed = is_loop_to_diagnose(kept.path, kept.line);
+  return loop_count++;
 }
 
 void always_sample_at(std::int64_t iteration) { last_step = iteration; }
 
 void enter_loop(std::int64_t id) { ++loops[id].entries; }
 
-void iterate_loop(std::int64_t id, void (*refresh)()) {
+void iterate_loop(std::int64_t id) {
   Loop& loop = loops[id];
-  if (loop.iterations >= loop.next_sample) sample_loop(id, refresh);
+  if (loop.iterations >= loop.next_sample) sample_loop(id);
+  if (loop.source.is_diagnosed) diagnose_at(loop.iterations);
   ++loop.iterations;
 }
 
@@ -78,7 +104,7 @@ void record_loop_totals() {
 
 void restart_loops_after_fork() {
   for (std::int64_t id = 0; id < loop_count; ++id) {
-    loops[id] = {loops[id].kind, loops[id].path, loops[id].function, loops[id].line};
+    loops[id] = {loops[id].source};
   }
   first_sample_at = 0;
   time_spent = 0;

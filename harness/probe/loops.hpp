@@ -6,16 +6,24 @@ namespace membisect::probe {
 
 // The program's loops, and at which of their iterations to sample. Callers hold Python's lock.
 
+struct LoopSource {
+  const char* kind;
+  const char* path;
+  const char* function;
+  std::int64_t line;
+  std::int64_t last_line;
+  bool is_diagnosed;
+};
+
 /// The id of a new loop, or -1 when there is no room for more.
-std::int64_t add_loop(const char* kind, const char* path, const char* function, std::int64_t line);
+std::int64_t add_loop(const LoopSource& source);
 
 /// So that a trial can be cut at exactly the number of steps asked for.
 void always_sample_at(std::int64_t iteration);
 
 void enter_loop(std::int64_t id);
 
-/// Counts an iteration. `refresh` brings Python's own figure up to date before a sample.
-void iterate_loop(std::int64_t id, void (*refresh)());
+void iterate_loop(std::int64_t id);
 
 /// Records how often each loop ran, which thinned samples only approach.
 void record_loop_totals();

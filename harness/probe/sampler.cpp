@@ -1,10 +1,17 @@
 #include "harness/probe/sampler.hpp"
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
+#include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/gauges.hpp"
+#include "harness/probe/heap_size.hpp"
 #include "harness/probe/series_file.hpp"
 
 namespace membisect::probe {
@@ -29,6 +36,22 @@ Residency read_residency() {
   return {figure("\nVmSize:"), figure("\nVmRSS:") - file_backed, figure("\nVmHWM:") - file_backed};
 }
 
+/// Counted only when shared memory has changed, as each of its blocks can hold a descriptor.
+std::int64_t open_descriptors(std::int64_t shared_bytes) {
+  static std::int64_t counted_at = 0;
+  static std::int64_t count = -1;
+  if (std::exchange(counted_at, shared_bytes) == shared_bytes) return count;
+  const long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return count;
+  constexpr std::int64_t entry_size = 24;  // of a name of up to four digits
+  static std::array<char, 32768> entries;
+  std::int64_t bytes = 0;
+  for (long size = 0; (size = syscall(SYS_getdents64, folder, entries.data(), entries.size())) > 0;)
+    bytes += size;
+  syscall(SYS_close, folder);
+  return count = bytes / entry_size - 3;  // without ".", ".." and the folder itself
+}
+
 struct ImportCost {
   std::int64_t heap = 0;
   std::int64_t anonymous = 0;
@@ -38,6 +61,9 @@ SpinLock lock;  // guards all that is not atomic below
 std::atomic<bool> sampling{false};
 std::atomic<bool> importing{false};
 std::atomic<std::int64_t> python_object_bytes{0};
+std::atomic<std::int64_t> python_arena_bytes{0};
+std::atomic<std::int64_t> collected_tensors{0};
+std::atomic<std::int64_t> collected_heap{0};
 std::atomic<std::int64_t> due_at_time{0};
 std::atomic<std::int64_t> due_at_heap{0};
 std::int64_t started_at = 0;
@@ -57,14 +83,33 @@ void write_sample(const Position& position) {
   const std::int64_t heap = own_heap(gauges.heap.live());
   const std::int64_t heap_peak = std::max({own_heap(gauges.heap.take_peak()), heap, peak_before_imports});
   const bool has_tensors = gauges.tensor_hook_hit;
+  const std::int64_t heap_low = std::min(own_heap(gauges.heap.take_low()), heap);
   const Residency residency = read_residency();
-  record("sample",
-         {now, position.loop, position.iteration, position.entry, has_tensors ? gauges.tensors.live() : -1,
-          has_tensors ? gauges.tensors.take_peak() : -1, heap, heap_peak, residency.anonymous,
-          residency.anonymous_peak, residency.mapped, imported.heap, imported.anonymous});
+  const std::int64_t reserved = heap_size(now);
+  const std::int64_t shared = gauges.shared.live();
+  record("sample", {now,
+                    position.loop,
+                    position.iteration,
+                    position.entry,
+                    has_tensors ? gauges.tensors.live() : -1,
+                    has_tensors ? gauges.tensors.take_peak() : -1,
+                    heap,
+                    heap_peak,
+                    residency.anonymous,
+                    residency.anonymous_peak,
+                    residency.mapped,
+                    imported.heap,
+                    imported.anonymous,
+                    has_tensors ? gauges.tensors.take_low() : -1,
+                    heap_low,
+                    reserved < 0 ? -1 : reserved + python_arena_bytes,
+                    shared,
+                    open_descriptors(shared),
+                    collected_tensors,
+                    collected_heap});
   peak_before_imports = 0;
   // Both intervals widen as the run goes on, so the file grows with the logarithm of its length.
-  due_at_time = now + std::max<std::int64_t>(50'000'000, (now - started_at) / 128);
+  due_at_time = now + std::max<std::int64_t>(20'000'000, (now - started_at) / 128);
   const std::int64_t settled = gauges.heap.settled();
   due_at_heap = std::max<std::int64_t>(due_at_heap, settled + std::max<std::int64_t>(4 << 20, settled / 16));
   errno = saved_errno;
@@ -102,7 +147,38 @@ void sample_if_due() {
   lock.unlock();
 }
 
-void set_python_object_bytes(std::int64_t bytes) { python_object_bytes = bytes; }
+void note_refusal(std::size_t bytes) {
+  static std::atomic<unsigned> refusals{0};
+  const bool is_tensor = std::exchange(allocating_tensor, false);
+  // A program may probe for its largest batch by failing, again and again.
+  if (!sampling || ++refusals > 1000) return;
+  const auto size = static_cast<std::int64_t>(std::min<std::size_t>(bytes, std::size_t{1} << 60));
+  if (lock.try_lock()) {
+    write_sample({});
+    lock.unlock();
+  }
+  record("refused", {monotonic_nanoseconds(), size, is_tensor ? 1 : 0});
+  ledger.refuse(is_tensor, size);
+}
+
+void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas) {
+  python_object_bytes = in_objects;
+  python_arena_bytes = in_arenas;
+}
+
+void note_collection(Collection moment) {
+  static std::int64_t tensors_before = 0;
+  static std::int64_t heap_before = 0;
+  if (moment == Collection::starts) {
+    tensors_before = gauges.tensors.live();
+    heap_before = gauges.heap.settled();
+  } else if (!importing) {
+    collected_tensors += std::max<std::int64_t>(0, tensors_before - gauges.tensors.live());
+    collected_heap += std::max<std::int64_t>(0, heap_before - gauges.heap.settled());
+  }
+}
+
+bool is_importing() { return importing; }
 
 void begin_import() {
   lock.lock();
@@ -119,6 +195,7 @@ void end_import() {
     imported.heap += now.heap - at_import_start.heap;
     imported.anonymous += now.anonymous - at_import_start.anonymous;
     gauges.heap.take_peak();
+    gauges.heap.take_low();
   }
   lock.unlock();
 }

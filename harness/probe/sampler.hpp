@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace membisect::probe {
@@ -24,11 +25,20 @@ void sample(const Position& position = {});
 void sample_if_due();
 
 /// Python's small objects live in arenas that malloc never sees; the interpreter's thread reports them.
-void set_python_object_bytes(std::int64_t bytes);
+void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas);
+
+/// Records an allocation that failed.
+void note_refusal(std::size_t bytes);
+
+enum class Collection : std::uint8_t { starts, ends };
+
+/// What is freed while Python's collector runs was garbage.
+void note_collection(Collection moment);
 
 /// What is allocated between these two is the cost of an import, and no part of the program's own use.
 void begin_import();
 void end_import();
+bool is_importing();
 
 /// Counts the running import as the program's own work after all, because it runs the program's loops.
 void cancel_import();

@@ -20,6 +20,7 @@ std::array<char, PATH_MAX> series_path;
 std::atomic<bool> introduced{false};
 std::int64_t own_pid = 0;
 std::int64_t forked_from = 0;
+Identity identity;
 
 int open_unhooked(const char* path, int flags) {
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0));
@@ -70,11 +71,11 @@ class Line {
 };
 
 void introduce_process() {
-  const char* rank = getenv("RANK");
   Line line("process");
   line.add(own_pid);
   line.add(forked_from);
-  line.add(rank != nullptr && *rank >= '0' && *rank <= '9' ? next_number(rank) : -1);
+  line.add(identity.rank);
+  line.add(identity.is_worker ? 1 : 0);
   line.write_out();
 }
 
@@ -85,13 +86,23 @@ bool open_series() {
   if (path == nullptr || strlen(path) >= series_path.size()) return false;
   memcpy(series_path.data(), path, strlen(path) + 1);
   own_pid = getpid();
+  const char* rank = getenv("RANK");
+  if (rank != nullptr && *rank >= '0' && *rank <= '9') identity.rank = next_number(rank);
   return true;
 }
 
 void restart_series_after_fork() {
   forked_from = own_pid;
   own_pid = getpid();
+  identity.is_worker = true;
   introduced = false;
+}
+
+Identity own_identity() { return identity; }
+
+void set_identity(const Identity& changed) {
+  identity = changed;
+  record("identity", {identity.rank, identity.is_worker ? 1 : 0});
 }
 
 void record(const char* kind, std::initializer_list<std::int64_t> numbers,

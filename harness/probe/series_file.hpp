@@ -12,6 +12,15 @@ bool open_series();
 /// Makes the next record introduce this process, with the one it was forked from.
 void restart_series_after_fork();
 
+/// Which of the workload's processes this is. A rank's workers have its rank.
+struct Identity {
+  std::int64_t rank = -1;
+  bool is_worker = false;
+};
+
+Identity own_identity();
+void set_identity(const Identity& changed);
+
 /// Appends `kind pid numbers... texts...` as one line, in one write. Allocates nothing and keeps errno.
 void record(const char* kind, std::initializer_list<std::int64_t> numbers,
             std::initializer_list<const char*> texts = {});

@@ -51,8 +51,9 @@ OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, R
       return membisect::changed_input(workload_, stamps).empty();
     };
     auto stored = store_.find_trial(question, is_current);
-    if (stored && (ran_as_asked(stored->trial.ending) ||
-                   (reuse == Reuse::always && stored->trial.ending == Ending::crash))) {
+    if (stored &&
+        (ran_as_asked(stored->trial.ending) || (stored->trial.ending == Ending::oom && limits.memory) ||
+         (reuse == Reuse::always && stored->trial.ending == Ending::crash))) {
       inputs_.insert(stored->input_stamps);
       return Measured{std::move(stored->trial), true};
     }

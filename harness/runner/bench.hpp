@@ -31,6 +31,9 @@ class Bench {
   /// Makes trials use the real working folder.
   void run_in_place() { view_ = ViewKind::in_place; }
 
+  [[nodiscard]] bool runs_in_place() const { return view_ == ViewKind::in_place; }
+  [[nodiscard]] const Workload& workload() const { return workload_; }
+
   std::vector<Lock> resolve_ends(const std::vector<EnvSpec>& specs);
   Resolver& resolver() { return resolver_; }
 

@@ -89,7 +89,9 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
       shell_quoted(workload.command),
       fmt::format("{} {} {} {}", limits.steps.value_or(0), limits.steps ? limits.step_loop : "",
                   limits.duration.value_or(0), limits.until_settled),
-      limits.step_file};
+      limits.step_file,
+      std::to_string(limits.memory.value_or(0)),
+      limits.diagnosis};
   for (const auto& [factor, value] : point_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {
     if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));

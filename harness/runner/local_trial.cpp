@@ -10,7 +10,9 @@
 #include "harness/config/workload_choice.hpp"
 #include "harness/runner/fingerprint.hpp"
 #include "harness/runner/monitor.hpp"
+#include "harness/runner/tree_memory.hpp"
 #include "harness/system/installation.hpp"
+#include "harness/verdict/exhaustion.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -36,6 +38,7 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
   variables["MEMBISECT_AGENT"] = support_file("agent");
   variables["MEMBISECT_STEPS"] = std::to_string(plan.limits.steps.value_or(0));
   variables["MEMBISECT_STEP_FILE"] = plan.limits.step_file;
+  variables["MEMBISECT_DIAGNOSE"] = plan.limits.diagnosis;
   return variables;
 }
 
@@ -56,10 +59,26 @@ std::string preload_list(Settings& variables) {
 
 std::string how_it_failed(const ExitStatus& status) {
   if (status.signal == SIGKILL)
-    return "the program was killed (SIGKILL), as happens when the machine runs out of memory";
+    return "the program was killed (SIGKILL), but not by the kernel for lack of memory";
   if (status.signal != 0)
     return fmt::format("the program died of signal {} ({})", status.signal, strsignal(status.signal));
   return fmt::format("the program exited with status {}", status.code);
+}
+
+/// The kernel's count is the whole machine's, so one of this trial's processes must have been killed too.
+bool shows_a_kill(const ExitStatus& status, const Series& series) {
+  return status.signal == SIGKILL || status.code == 128 + SIGKILL ||
+         std::ranges::any_of(series.processes, [](const ProcessSeries& process) {
+           return !process.has_exited && !process.samples.empty();
+         });
+}
+
+void explain_failure(Trial& trial, const ExitStatus& status, bool kernel_has_killed) {
+  auto lack = lack_of_memory_in(trial.series, trial.log_tail);
+  if (!lack && kernel_has_killed && shows_a_kill(status, trial.series))
+    lack = "the kernel killed the program for lack of memory";
+  trial.ending = lack ? Ending::oom : Ending::crash;
+  trial.problem = lack.value_or(how_it_failed(status));
 }
 
 /// What was loaded in place of what was asked for, if anything.
@@ -118,10 +137,11 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
   command.preload = preload_list(command.environment);
   const auto started_on_disk = fs::file_time_type::clock::now();
   enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
-  write_file(series_file, header_line(command.folder));
+  write_file(series_file, header_line(command.folder) + capacity_line(capacity_here(plan.limits.memory)));
 
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
   Monitor monitor(series_file, plan.limits);
+  const std::int64_t earlier_kills = kernel_oom_kills();
   const Seconds started = monotonic_seconds();
   const ExitStatus status =
       run_watched(command, log, log, [&](pid_t warden) { return monitor.poll(warden); });
@@ -140,7 +160,10 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
                       .log = plan.log,
                       .seconds = seconds,
                       .series = parse_series(record.series_text)};
-  if (trial.ending == Ending::crash) trial.problem = how_it_failed(status);
+  if (trial.ending == Ending::oom)
+    trial.problem =
+        "the program went over the memory limit of " + format_size(plan.limits.memory.value_or(0));
+  if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_oom_kills() > earlier_kills);
   if (trial.ending == Ending::timeout)
     trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
   if (std::string mismatch = mismatch_in(trial.series, plan, command); !mismatch.empty()) {

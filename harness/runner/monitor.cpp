@@ -1,9 +1,11 @@
 #include "harness/runner/monitor.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include "harness/runner/tree_memory.hpp"
 #include "harness/system/process.hpp"
+#include "harness/system/process_tree.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
 
@@ -33,15 +35,45 @@ const Series& Monitor::catch_up() {
 
 std::optional<Seconds> Monitor::poll(pid_t ancestor) {
   const Seconds now = monotonic_seconds();
-  if (now >= next_tree_sample_) {
-    const TreeSample sample = measure_tree(ancestor);
+  const std::vector<pid_t> processes = descendants_of(ancestor);
+  const Bytes resident = limits_.memory ? resident_in(processes) : 0;
+  const Seconds pause =
+      std::max(limits_.memory ? 0.005 : 0.02, (limits_.memory ? 20 : 100) * (monotonic_seconds() - now));
+  const bool has_more_processes = processes.size() > most_processes_ + most_processes_ / 16;
+  const bool may_be_over = limits_.memory && resident - counted_twice_ > *limits_.memory;
+  bool is_over = false;
+  if (now >= next_tree_sample_ || has_more_processes || may_be_over) {
+    const TreeSample sample = measure_tree(processes);
     if (sample.pss > 0) append_to_file(series_file_, tree_line(sample));
+    most_processes_ = std::max(most_processes_, processes.size());
+    counted_twice_ = std::max<Bytes>(0, resident - sample.private_pss);
+    is_over = limits_.memory && sample.private_pss > *limits_.memory;
     // Reading a process's page tables holds up its page faults, so it is kept to 2% of the time.
     next_tree_sample_ = now + std::max({0.02, 50 * (monotonic_seconds() - now), (now - started_) / 256});
   }
-  stopped_for_ = reason_to_stop(now - started_);
-  stopped_at_ = now;
-  return stopped_for_ ? std::nullopt : std::optional(next_tree_sample_ - now);
+  if (is_over) {
+    // No time to clean up, in which it could go on allocating.
+    for (const pid_t pid : processes) kill(pid, SIGKILL);
+    stopped_for_ = Ending::oom;
+  } else if (now >= next_reading_) {
+    stopped_for_ = reason_to_stop(now - started_);
+    next_reading_ = now + 0.05;
+  }
+  stopped_at_ = is_over ? monotonic_seconds() : now;
+  return stopped_for_ ? std::nullopt : std::optional(pause);
+}
+
+std::optional<Seconds> Monitor::time_of_brief_excess() const {
+  std::optional<Seconds> earliest;
+  for (const ProcessSeries& process : reader_.series().processes) {
+    // The kernel's high-water mark includes files that were mapped at the time, so the heap's must agree.
+    const auto over = std::ranges::find_if(process.samples, [&](const Sample& sample) {
+      return limits_.memory && std::min(sample.anonymous_peak,
+                                        sample.anonymous + sample.heap_peak - sample.heap) > *limits_.memory;
+    });
+    if (over != process.samples.end()) earliest = std::min(earliest.value_or(over->time), over->time);
+  }
+  return earliest;
 }
 
 std::optional<Seconds> Monitor::time_of_last_step(Seconds least_span) const {
@@ -53,7 +85,12 @@ std::optional<Seconds> Monitor::time_of_last_step(Seconds least_span) const {
 }
 
 std::optional<Ending> Monitor::reason_to_stop(Seconds elapsed) {
-  if (limits_.steps) catch_up();
+  if (limits_.steps || limits_.memory || !limits_.diagnosis.empty()) catch_up();
+  const auto is_diagnosed = [](const ProcessSeries& process) {
+    return process.diagnosis && process.diagnosis->is_complete;
+  };
+  if (std::ranges::any_of(reader_.series().processes, is_diagnosed)) return Ending::settled;
+  if (time_of_brief_excess()) return Ending::oom;
   if (time_of_last_step(limits_.step_loop.empty() ? least_span_of_steps : 0)) return Ending::steps;
   if (limits_.duration && elapsed >= *limits_.duration) return Ending::duration;
   if (limits_.timeout && elapsed >= *limits_.timeout) return Ending::timeout;
@@ -67,9 +104,13 @@ std::optional<Ending> Monitor::reason_to_stop(Seconds elapsed) {
 
 std::optional<Ending> Monitor::finish() {
   catch_up();
-  if (const auto last_step = time_of_last_step(0)) {
+  const auto excess = time_of_brief_excess();
+  if (const auto last_step = time_of_last_step(0); last_step && (!excess || *last_step < *excess)) {
     stopped_for_ = Ending::steps;
     stopped_at_ = *last_step;
+  } else if (excess) {
+    stopped_for_ = Ending::oom;
+    stopped_at_ = *excess;
   }
   if (stopped_for_) append_to_file(series_file_, cut_line(stopped_at_));
   return stopped_for_;

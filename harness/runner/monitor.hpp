@@ -30,15 +30,21 @@ class Monitor {
   std::optional<Ending> reason_to_stop(Seconds elapsed);
   [[nodiscard]] std::optional<Seconds> time_of_last_step(Seconds least_span) const;
 
+  /// When a process was over the memory limit between two polls.
+  [[nodiscard]] std::optional<Seconds> time_of_brief_excess() const;
+
   std::filesystem::path series_file_;
   Limits limits_;
   SeriesReader reader_;
   std::uintmax_t bytes_read_ = 0;
   Seconds started_;
   Seconds next_tree_sample_ = 0;
+  Seconds next_reading_ = 0;
   Seconds next_verdict_;
+  std::size_t most_processes_ = 0;
   std::optional<Ending> stopped_for_;
   Seconds stopped_at_ = 0;
+  Bytes counted_twice_ = 0;  // by resident_in, when last compared with the exact figure
 };
 
 }  // namespace membisect

@@ -6,7 +6,16 @@
 
 namespace membisect {
 
-/// The memory of all descendants of a process, from /proc.
-TreeSample measure_tree(pid_t ancestor);
+/// The memory of those processes together, from /proc.
+TreeSample measure_tree(const std::vector<pid_t>& processes);
+
+/// Much quicker, but counts a shared page once for each process that has it. Without the pages of files.
+Bytes resident_in(const std::vector<pid_t>& processes);
+
+/// What a trial that starts now can have: the free memory, unless a control group or `limit` allows less.
+Capacity capacity_here(std::optional<Bytes> limit);
+
+/// How many processes the kernel has killed for lack of memory, since the machine started.
+std::int64_t kernel_oom_kills();
 
 }  // namespace membisect

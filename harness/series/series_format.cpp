@@ -51,6 +51,12 @@ std::vector<std::int64_t> leading_numbers(const std::vector<std::string_view>& f
   return numbers;
 }
 
+HolderKind holder_kind(std::string_view name) {
+  if (name == "graph") return HolderKind::graph;
+  if (name == "cycle") return HolderKind::cycle;
+  return name == "native" ? HolderKind::native : HolderKind::object;
+}
+
 LoopKind loop_kind(std::string_view name) {
   if (name == "user") return LoopKind::user;
   return name == "call" ? LoopKind::call : LoopKind::library;
@@ -63,8 +69,12 @@ std::string header_line(const std::filesystem::path& working_folder) {
 }
 
 std::string tree_line(const TreeSample& sample) {
-  return fmt::format("tree\t{}\t{}\t{}\t{}\n", nanoseconds(sample.time), sample.pss, sample.private_pss,
-                     sample.mapped);
+  return fmt::format("tree\t{}\t{}\t{}\t{}\t{}\n", nanoseconds(sample.time), sample.pss, sample.private_pss,
+                     sample.mapped, sample.processes);
+}
+
+std::string capacity_line(const Capacity& capacity) {
+  return fmt::format("capacity\t{}\t{:d}\t{}\n", capacity.memory, capacity.is_limit, capacity.descriptors);
 }
 
 std::string cut_line(Seconds time) { return fmt::format("\ncut\t{}\n", nanoseconds(time) + 1); }
@@ -85,12 +95,15 @@ void SeriesReader::read_line(std::string_view line) {
     if (numbers[0] > series_format_version)
       throw UsageError("this series was recorded by a newer membisect; upgrade to read it");
     folder_ = unescaped(fields[2]) + "/";
-  } else if (kind == "tree" && numbers.size() == 4) {
-    series_.tree.push_back({seconds(numbers[0]), numbers[1], numbers[2], numbers[3]});
+  } else if (kind == "tree" && numbers.size() == 5) {
+    series_.tree.push_back({seconds(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4]});
+  } else if (kind == "capacity" && numbers.size() == 3) {
+    series_.capacity = {numbers[0], numbers[1] != 0, numbers[2]};
   } else if (kind == "cut") {
     cut(seconds(numbers[0]));
-  } else if (kind == "process" && numbers.size() == 3) {
-    ProcessSeries process{numbers[0], numbers[1], numbers[2]};
+  } else if (kind == "process" && numbers.size() == 4) {
+    const ProcessSeries process{
+        .pid = numbers[0], .forked_from = numbers[1], .rank = numbers[2], .is_worker = numbers[3] != 0};
     by_pid_[process.pid] = series_.processes.size();
     series_.processes.push_back(process);
   } else if (const auto known = by_pid_.find(numbers[0]); known != by_pid_.end()) {
@@ -101,13 +114,23 @@ void SeriesReader::read_line(std::string_view line) {
 void SeriesReader::read_process_line(ProcessSeries& process, const Fields& fields,
                                      const std::vector<std::int64_t>& n) {
   const std::string_view kind = fields[0];
-  if (kind == "sample" && n.size() == 14) {
-    process.samples.push_back(
-        {seconds(n[1]), n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], n[11], n[12], n[13]});
+  if (kind == "sample" && n.size() == 21) {
+    process.samples.push_back({seconds(n[1]), n[2],  n[3],  n[4],  n[5],  n[6],  n[7],  n[8],  n[9],  n[10],
+                               n[11],         n[12], n[13], n[14], n[15], n[16], n[17], n[18], n[19], n[20]});
     if (const auto loop = process.loops.find(n[2]); loop != process.loops.end())
       loop->second.iterations = n[3];
-  } else if (kind == "loop" && n.size() == 3 && fields.size() == 7) {
-    process.loops[n[1]] = {loop_kind(fields[4]), shortened(unescaped(fields[6])), unescaped(fields[5]), n[2]};
+  } else if (kind == "loop" && n.size() == 4 && fields.size() == 8) {
+    process.loops[n[1]] = {
+        loop_kind(fields[5]), shortened(unescaped(fields[7])), unescaped(fields[6]), n[2], 0, n[3]};
+  } else if (kind == "identity" && n.size() == 3) {
+    process.rank = n[1];
+    process.is_worker = n[2] != 0;
+  } else if (kind == "exit") {
+    process.has_exited = true;
+  } else if (kind == "refused" && n.size() == 4) {
+    process.last_refusal = {seconds(n[1]), n[2], n[3] != 0};
+  } else if (kind == "raised" && fields.size() == 4) {
+    process.raised.push_back({unescaped(fields[2]), shortened(unescaped(fields[3]))});
   } else if (kind == "total" && n.size() == 3 && process.loops.contains(n[1])) {
     process.loops[n[1]].iterations = n[2];
   } else if (kind == "python" && fields.size() == 4) {
@@ -121,13 +144,41 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
     series_.inputs.insert(path.starts_with(folder_) ? path.substr(folder_.size()) : path);
   } else if (kind == "unmeasured" && fields.size() == 3) {
     series_.blind_spots.insert(unescaped(fields[2]));
+  } else {
+    read_diagnosis_line(process.diagnosis, fields, n);
   }
 }
 
+void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fields& fields,
+                                       const std::vector<std::int64_t>& n) const {
+  const std::string_view kind = fields[0];
+  const auto site_at = [&](std::int64_t line) {
+    return fields.back().empty() ? "" : fmt::format("{}:{}", shortened(unescaped(fields.back())), line);
+  };
+  Diagnosis diagnosis = known.value_or(Diagnosis{});
+  if (kind == "suspect" && n.size() >= 4 && fields.size() == 6) {
+    diagnosis.gain = n[1];
+    diagnosis.request = n[2];
+    diagnosis.site = site_at(n[3]);
+  } else if (kind == "share" && n.size() >= 3 && fields.size() == 5) {
+    diagnosis.shares[site_at(n[2])] = n[1];
+  } else if (kind == "holder" && fields.size() == 4) {
+    diagnosis.holder = {holder_kind(fields[2]), unescaped(fields[3])};
+  } else if (kind == "diagnosed") {
+    diagnosis.is_complete = true;
+  } else {
+    return;
+  }
+  known = std::move(diagnosis);
+}
+
 void SeriesReader::cut(Seconds time) {
+  series_.cut_at = time;
   std::erase_if(series_.tree, [&](const TreeSample& sample) { return sample.time > time; });
   for (ProcessSeries& process : series_.processes) {
+    const std::size_t recorded = process.samples.size();
     std::erase_if(process.samples, [&](const Sample& sample) { return sample.time > time; });
+    process.has_exited = process.has_exited && process.samples.size() == recorded;
     for (auto& [id, loop] : process.loops) loop.iterations = 0;
     for (const Sample& sample : process.samples) {
       if (process.loops.contains(sample.loop)) process.loops[sample.loop].iterations = sample.iteration;

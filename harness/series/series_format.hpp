@@ -18,6 +18,7 @@ constexpr int series_format_version = 1;
 
 std::string header_line(const std::filesystem::path& working_folder);
 std::string tree_line(const TreeSample& sample);
+std::string capacity_line(const Capacity& capacity);
 
 /// Marks the end of what was asked for; later samples are not part of the trial.
 std::string cut_line(Seconds time);
@@ -34,6 +35,8 @@ class SeriesReader {
   void read_line(std::string_view line);
   void read_process_line(ProcessSeries& process, const Fields& fields,
                          const std::vector<std::int64_t>& numbers);
+  void read_diagnosis_line(std::optional<Diagnosis>& known, const Fields& fields,
+                           const std::vector<std::int64_t>& numbers) const;
   void cut(Seconds time);
   [[nodiscard]] std::string shortened(const std::string& path) const;
 

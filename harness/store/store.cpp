@@ -69,7 +69,7 @@ void insert_pairs(SQLite::Database& database, const char* sql, std::int64_t tria
 }
 
 Ending ending_named(const std::string& name) {
-  for (auto ending = Ending::exit; ending <= Ending::mismatch;
+  for (auto ending = Ending::exit; ending <= Ending::oom;
        ending = static_cast<Ending>(static_cast<int>(ending) + 1)) {
     if (name_of(ending) == name) return ending;
   }

@@ -3,59 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/verdict/readings.hpp"
 #include "harness/verdict/trend.hpp"
+#include "harness/verdict/window.hpp"
 
 namespace membisect {
 namespace {
-
-std::vector<Reading> readings_of(const LoopRun& run, const auto& bytes_in) {
-  std::vector<Reading> readings;
-  readings.reserve(run.samples.size());
-  for (const Sample* sample : run.samples) readings.push_back({sample->iteration, bytes_in(*sample)});
-  return readings;
-}
-
-/// Places the samples of the whole process tree on a loop's iterations.
-std::vector<Reading> tree_readings(const Series& series, const LoopRun& run, Bytes TreeSample::*figure) {
-  std::vector<Reading> readings;
-  for (const TreeSample& sample : series.tree) {
-    const auto next = std::ranges::upper_bound(run.samples, sample.time, {}, &Sample::time);
-    if (next == run.samples.begin() || next == run.samples.end()) continue;
-    const Sample& latest = **std::prev(next);
-    if (readings.empty() || readings.back().step < latest.iteration)
-      readings.push_back({latest.iteration, sample.*figure - latest.import_anonymous});
-  }
-  return readings;
-}
-
-/// Pages also become resident when memory that the program had all along is filled, or copied after a fork.
-/// That is no growth, and shows in mappings that stay as they were.
-bool is_newly_mapped(const std::vector<Reading>& resident, const std::vector<Reading>& mapped) {
-  if (resident.size() < fewest_readings) return false;
-  const std::size_t from = resident.size() / 4;
-  return 2 * (mapped.back().bytes - mapped[from].bytes) >= resident.back().bytes - resident[from].bytes;
-}
-
-/// The readings of a metric over a loop; none when it was not measured there.
-std::vector<Reading> track(const Series& series, const LoopRun& run, Metric metric) {
-  if (metric == Metric::host_heap) return readings_of(run, [](const Sample& sample) { return sample.heap; });
-  if (metric == Metric::cpu_tensors) {
-    if (run.samples.back()->tensors == unmeasured) return {};
-    return readings_of(run, [](const Sample& sample) { return std::max<Bytes>(0, sample.tensors); });
-  }
-  if (run.samples.back()->anonymous == unmeasured) return {};
-  // The tree is sampled more coarsely than the process, so it is used only where it shows more.
-  auto own =
-      readings_of(run, [](const Sample& sample) { return sample.anonymous - sample.import_anonymous; });
-  if (!is_newly_mapped(own, readings_of(run, [](const Sample& sample) { return sample.mapped; }))) {
-    for (Reading& reading : own) reading.bytes = 0;
-  }
-  auto tree = tree_readings(series, run, &TreeSample::private_pss);
-  if (series.processes.size() < 2 || !is_newly_mapped(tree, tree_readings(series, run, &TreeSample::mapped)))
-    return own;
-  const std::int64_t last = run.loop->iterations;
-  return rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last) ? tree : own;
-}
 
 /// Whether an inner loop's iterations each add their share, rather than something between its entries.
 bool grows_within_entries(const LoopRun& run, const std::vector<Reading>& readings, double rate) {
@@ -84,24 +37,42 @@ struct Candidate {
 };
 
 std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, Metric metric) {
-  const auto readings = track(series, run, metric);
+  const auto readings = readings_of(series, run, metric);
   const auto trend = trend_of(readings);
   if (!trend) return std::nullopt;
-  Finding finding{Kind::leak, trend->shape, metric};
-  if (run.process->rank >= 0) finding.rank = run.process->rank;
-  finding.process = run.is_in_worker() ? "worker" : "main";
+  Finding finding = run.finding(metric == Metric::host_reserved ? Kind::fragmentation : Kind::leak, metric);
+  finding.shape = trend->shape;
   finding.bytes = trend->bytes;
-  if (trend->shape == Shape::linear) finding.bytes_per_step = std::llround(trend->rate);
-  finding.step = run.loop->place();
-  finding.onset = trend->onset;
-  return Candidate{{finding, run.loop->identity(), run.loop->iterations, trend->rate, run.role},
+  finding.curve = readings;
+  const std::int64_t last = run.loop->iterations;
+  if (run.loop->kind == LoopKind::clock) {
+    if (finding.is_climbing()) finding.bytes_per_second = std::llround(trend->rate * 1000);
+  } else {
+    finding.onset = trend->onset;
+    finding.window = window_on(readings, *trend);
+    if (finding.is_climbing()) {
+      finding.bytes_per_step = std::llround(trend->rate);
+      finding.bytes_per_second = std::llround(
+          trend->rate * static_cast<double>(run.samples.back()->iteration) / std::max(1e-9, run.span()));
+    }
+    if (finding.is_climbing() && metric == Metric::host_shared)
+      finding.descriptors_per_step = rate_between(figures_of(run, &Sample::descriptors), trend->onset, last);
+    if (metric == Metric::host_pss) {
+      const auto processes = trend_of(tree_readings(series, run, &TreeSample::processes));
+      if (processes && processes->bytes >= 3) finding.processes_per_step = processes->rate;
+    }
+  }
+  return Candidate{{finding, run.loop->identity(), last, trend->rate, run.role, run},
                    run.loop->kind != LoopKind::call && grows_within_entries(run, readings, trend->rate)};
 }
 
 }  // namespace
 
 double explanatory_weight(Metric metric, double bytes) {
-  return bytes / std::pow(2, static_cast<int>(metric));
+  // Many a leak leaves holes of several times its size, and is still the thing to mend.
+  if (metric == Metric::host_reserved) return bytes / 16;
+  if (metric == Metric::host_pss) return bytes / 4;
+  return metric == Metric::host_heap ? bytes / 2 : bytes;
 }
 
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop) {
@@ -144,7 +115,7 @@ std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
   const std::int64_t line = std::ranges::min(runs, {}, distance).loop->line;
   std::optional<Pace> highest;
   for (const LoopRun& run : runs) {
-    const auto readings = track(series, run, growth.finding.metric);
+    const auto readings = readings_of(series, run, growth.finding.metric);
     if (run.loop->line != line || readings.empty()) continue;
     const double rate = rate_between(readings, onset, growth.iterations);
     if (highest && rate <= highest->rate) continue;

@@ -17,6 +17,7 @@ struct Growth {
   std::int64_t iterations = 0;
   double rate = 0;
   Role role = Role::main;
+  LoopRun run;  // valid only as long as the series is
 };
 
 /// Every rise, however small, the one that explains most first. `chosen_loop` is as in `loops_to_judge`.
@@ -31,7 +32,7 @@ struct Pace {
 /// Nothing when it did not measure that metric, or did not run that loop well past the onset.
 std::optional<Pace> pace_like(const Growth& growth, const Series& series);
 
-/// Each metric includes the one before it, so the more specific one explains more when it accounts for half.
+/// A metric explains more than one that includes it, when it accounts for half.
 double explanatory_weight(Metric metric, double bytes);
 
 /// The operating system's figure wanders by megabytes in a healthy program.

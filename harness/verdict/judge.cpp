@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
-#include "harness/verdict/growth.hpp"
+#include "harness/verdict/clock.hpp"
+#include "harness/verdict/exhaustion.hpp"
+#include "harness/verdict/findings.hpp"
+#include "harness/verdict/forecast.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "harness/verdict/peaks.hpp"
 #include "harness/verdict/trend.hpp"
@@ -13,46 +16,6 @@
 namespace membisect {
 namespace {
 
-bool is_climbing(const Finding& finding) { return finding.shape == Shape::linear; }
-
-/// Whether `general` is mostly `specific` again, seen in a metric that includes it.
-bool restates(const Finding& general, const Finding& specific) {
-  const bool same_owner = general.metric == Metric::host_pss || std::tie(general.rank, general.process) ==
-                                                                    std::tie(specific.rank, specific.process);
-  return same_owner && general.metric > specific.metric && 2 * specific.bytes >= general.bytes &&
-         (is_climbing(specific) || !is_climbing(general) || general.metric == Metric::host_pss);
-}
-
-struct Findings {
-  std::vector<Finding> all;
-  std::optional<Finding> unclear;  // a climb that may be a leak, or loading
-};
-
-Findings findings_in(const Series& series, const JudgeOptions& options) {
-  std::vector<Finding> findings;
-  std::optional<Finding> unclear;
-  for (const Growth& growth : growths_in(series, options.step_loop)) {
-    Finding finding = growth.finding;
-    if (finding.bytes <
-        std::max(options.min_growth, finding.metric == Metric::host_pss ? least_pss_growth : 1))
-      continue;
-    if (growth.role == Role::unclear && is_climbing(finding) && !unclear) unclear = finding;
-    if (growth.role != Role::main && is_climbing(finding)) {
-      finding.shape = Shape::plateau;
-      finding.bytes_per_step.reset();
-    }
-    const auto covers = [&](const Finding& earlier) {
-      const auto identity = [](const Finding& one) {
-        return std::tie(one.metric, one.shape, one.rank, one.process, one.step);
-      };
-      return restates(finding, earlier) || identity(finding) == identity(earlier);
-    };
-    if (std::ranges::none_of(findings, covers)) findings.push_back(finding);
-  }
-  std::ranges::stable_partition(findings, is_climbing);
-  return {findings, unclear};
-}
-
 /// Why the absence of findings proves nothing, if that is so.
 std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
   const Series& series = trial.series;
@@ -60,9 +23,25 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
     return trial.problem + "; raise --timeout, or bound the run with --steps or --duration";
   if (std::ranges::all_of(series.processes,
                           [](const ProcessSeries& process) { return process.python_version.empty(); })) {
-    return "no CPython 3.8 or later ran under the probe, so there were no steps to follow";
+    const auto clocks = clock_runs(series);
+    if (!options.step_loop.empty())
+      return "--step names a loop of Python code, but no CPython 3.8 or later ran under the probe";
+    if (clocks.empty())
+      return fmt::format(
+          "the program is not Python, so it is sampled over time, and it ran for less than {}; let it run "
+          "longer",
+          format_duration(shortest_clock));
+    return clocks[0].process->pid != 0
+               ? ""
+               : "the probe could not enter the program, as happens when it is linked statically, and the "
+                 "operating system's figure alone cannot show that it is flat";
   }
-  if (loops_to_judge(series, options.step_loop).empty()) {
+  // A shell that only waits for Python says nothing about it.
+  const auto is_evidence = [&](const LoopRun& run) {
+    return run.loop->kind != LoopKind::clock ||
+           run.samples.back()->heap_peak > peak_of(series, Metric::host_heap).value_or(Peak{}).own / 2;
+  };
+  if (std::ranges::none_of(loops_to_judge(series, options.step_loop), is_evidence)) {
     const auto places = loop_places(series);
     if (!options.step_loop.empty() && !step_loop(series, options.step_loop)) {
       return fmt::format(
@@ -81,6 +60,14 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
 
 }  // namespace
 
+void restate_reason(Judgement& judgement, const Trial& trial) {
+  const std::string first = judgement.findings.empty() ? "" : describe_one(judgement.findings[0]);
+  if (judgement.verdict == Verdict::oom)
+    judgement.reason = trial.problem + (first.empty() ? "" : ", with " + first);
+  if (judgement.verdict == Verdict::grows)
+    judgement.reason = "memory was still climbing at the end: " + first;
+}
+
 Judgement judge(const Trial& trial, const JudgeOptions& options) {
   Judgement judgement{.import_bytes = import_cost(trial.series)};
   for (const Metric metric : all_metrics) {
@@ -94,13 +81,21 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
       trial.ending == Ending::mismatch ? Findings{} : findings_in(trial.series, options);
   judgement.findings = findings.all;
 
+  if (trial.ending == Ending::oom) {
+    explain_exhaustion(trial.series, judgement.findings);
+    judgement.verdict = Verdict::oom;
+    restate_reason(judgement, trial);
+    return judgement;
+  }
+  for (Finding& finding : judgement.findings) {
+    if (finding.is_climbing()) finding.forecast = forecast_for(finding, findings.all, trial.series);
+  }
   if (is_broken(trial.ending)) {
     judgement.verdict = Verdict::broken;
     judgement.reason = trial.problem;
-  } else if (!judgement.findings.empty() && is_climbing(judgement.findings[0])) {
+  } else if (!judgement.findings.empty() && judgement.findings[0].is_climbing()) {
     judgement.verdict = Verdict::grows;
-    judgement.reason =
-        fmt::format("memory was still climbing at the end: a {}", describe(judgement.findings[0]));
+    restate_reason(judgement, trial);
   } else if (const std::string gap = gap_in_evidence(trial, options); !gap.empty()) {
     judgement.verdict = Verdict::inconclusive;
     judgement.reason = gap;
@@ -113,8 +108,8 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
   } else {
     judgement.verdict = Verdict::flat;
     judgement.reason = fmt::format(
-        "nothing was still climbing by {} or more after {} in {}", format_size(options.min_growth),
-        counted(judgement.steps.value_or(0), "step"), format_duration(trial.seconds));
+        "nothing was still climbing by {} or more after {}{}", format_size(options.min_growth),
+        judgement.steps ? counted(*judgement.steps, "step") + " in " : "", format_duration(trial.seconds));
     if (trial.series.modules.contains("torch") && !judgement.peaks.contains(Metric::cpu_tensors)) {
       judgement.reason += " (tensors were counted only as part of the heap)";
     }

@@ -14,4 +14,7 @@ struct JudgeOptions {
 /// A pure function of the trial, so that a stored trial can be judged again.
 Judgement judge(const Trial& trial, const JudgeOptions& options = {});
 
+/// Words the reason for `grows` or `oom` from the first finding, whose kind a diagnosis can change.
+void restate_reason(Judgement& judgement, const Trial& trial);
+
 }  // namespace membisect

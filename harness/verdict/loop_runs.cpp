@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/verdict/clock.hpp"
 #include "harness/verdict/trend.hpp"
 #include "model/text.hpp"
 
@@ -23,19 +24,6 @@ bool is_named(const Loop& loop, const std::string& chosen) {
   const std::string name = chosen.starts_with("./") ? chosen.substr(2) : chosen;
   return loop.identity() == name || ("/" + loop.place()).ends_with("/" + name) ||
          name.ends_with("/" + loop.place());
-}
-
-std::vector<LoopRun> runs_in(const ProcessSeries& process) {
-  std::map<std::int64_t, LoopRun> by_id;
-  for (const Sample& sample : process.samples) {
-    const auto loop = process.loops.find(sample.loop);
-    if (loop == process.loops.end()) continue;
-    by_id.try_emplace(sample.loop, LoopRun{&process, &loop->second}).first->second.samples.push_back(&sample);
-  }
-  std::vector<LoopRun> runs;
-  runs.reserve(by_id.size());
-  for (auto& [id, run] : by_id) runs.push_back(std::move(run));
-  return runs;
 }
 
 std::vector<LoopRun> runs_named(const Series& series, const std::string& chosen) {
@@ -81,7 +69,9 @@ std::vector<LoopRun> long_runs_in(const ProcessSeries& process) {
       run.role = Role::unclear;  // a brief last act: it may be gathering results, or be the work itself
     } else if (backward == all.end()) {
       run.role = role_by_time(run, all);
-    } else if (end_of(run) < start_of(main)) {
+    } else if (end_of(run) < start_of(main) ||
+               (!run.trains() && end_of(main) - end_of(run) > main.span() / 4 &&
+                run.samples.back()->entry <= 1 && run.loop->kind != LoopKind::call)) {
       run.role = Role::setup;
     }
     runs.push_back(std::move(run));
@@ -104,18 +94,62 @@ double step_likeness(const LoopRun& run, std::int64_t backward_calls) {
 
 }  // namespace
 
+std::vector<LoopRun> runs_in(const ProcessSeries& process) {
+  std::map<std::int64_t, LoopRun> by_id;
+  for (const Sample& sample : process.samples) {
+    const auto loop = process.loops.find(sample.loop);
+    if (loop == process.loops.end()) continue;
+    by_id.try_emplace(sample.loop, LoopRun{&process, &loop->second}).first->second.samples.push_back(&sample);
+  }
+  std::vector<LoopRun> runs;
+  runs.reserve(by_id.size());
+  for (auto& [id, run] : by_id) runs.push_back(std::move(run));
+  return runs;
+}
+
 double LoopRun::iterations_per_entry() const {
   return static_cast<double>(samples.back()->iteration + 1) /
          static_cast<double>(std::max<std::int64_t>(1, samples.back()->entry));
 }
 
 bool LoopRun::is_in_worker() const {
-  return process->forked_from != 0 || (loop->kind == LoopKind::library && contains(loop->function, "worker"));
+  return process->is_worker || (loop->kind == LoopKind::library && contains(loop->function, "worker"));
 }
 
 bool LoopRun::is_in_training_process() const {
   return std::ranges::any_of(process->loops,
                              [](const auto& entry) { return entry.second.function == "backward"; });
+}
+
+bool LoopRun::trains() const {
+  return std::ranges::any_of(process->loops, [&](const auto& entry) {
+    if (entry.second.function != "backward") return false;
+    const auto first_pass_over =
+        std::ranges::upper_bound(samples, samples.front()->entry, {}, &Sample::entry);
+    if (std::any_of(samples.front(), *std::prev(first_pass_over),
+                    [&](const Sample& sample) { return sample.loop == entry.first; }))
+      return true;
+    const Loop* around = &entry.second;
+    // Bounded, since a damaged file can make a loop its own ancestor.
+    for (std::size_t depth = 0;
+         depth < process->loops.size() && around != loop && process->loops.contains(around->parent); ++depth)
+      around = &process->loops.at(around->parent);
+    return around == loop;
+  });
+}
+
+bool LoopRun::is_library_evaluation() const {
+  const std::string name = loop->identity();
+  return loop->kind == LoopKind::library &&
+         (contains(name, "evaluation_loop") || contains(name, "prediction_loop"));
+}
+
+Finding LoopRun::finding(Kind kind, Metric metric) const {
+  return {.kind = kind,
+          .metric = metric,
+          .rank = process->rank >= 0 ? std::optional(process->rank) : std::nullopt,
+          .process = is_in_worker() ? "worker" : "main",
+          .step = loop->kind == LoopKind::clock ? "" : loop->place()};
 }
 
 std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& chosen) {
@@ -125,6 +159,9 @@ std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& cho
       std::ranges::move(long_runs_in(process), std::back_inserter(runs));
   } else {
     runs = runs_named(series, chosen);
+  }
+  for (LoopRun& run : clock_runs(series)) {
+    if (chosen.empty() || chosen == run.loop->identity()) runs.push_back(std::move(run));
   }
   std::erase_if(runs, [](const LoopRun& run) { return run.samples.size() < fewest_readings; });
   return runs;

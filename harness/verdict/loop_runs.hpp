@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,7 @@ namespace membisect {
 /// What a climb in a loop means.
 enum class Role : std::uint8_t {
   main,     // the program's work: a leak
-  setup,    // over before the main work began: loading
+  setup,    // over long before the main work was: loading
   unclear,  // it may be either
 };
 
@@ -21,12 +22,25 @@ struct LoopRun {
   const Loop* loop = nullptr;
   std::vector<const Sample*> samples;
   Role role = Role::main;
+  std::shared_ptr<const ProcessSeries> resampled;  // the process, when the loop is a clock
 
   [[nodiscard]] Seconds span() const { return samples.back()->time - samples.front()->time; }
   [[nodiscard]] double iterations_per_entry() const;
   [[nodiscard]] bool is_in_worker() const;
   [[nodiscard]] bool is_in_training_process() const;
+
+  /// Whether backward is called in it, or in a loop inside it.
+  [[nodiscard]] bool trains() const;
+
+  /// A trainer's pass over the evaluation data, which gathers predictions and hands them back.
+  [[nodiscard]] bool is_library_evaluation() const;
+
+  /// A finding in this loop, with no figures yet.
+  [[nodiscard]] Finding finding(Kind kind, Metric metric) const;
 };
+
+/// Every loop of a process, however brief.
+std::vector<LoopRun> runs_in(const ProcessSeries& process);
 
 /// The loops whose growth says something about the program: those that ran long enough, in iterations and in
 /// time. With `chosen` (FILE:LINE, or a loop's identity) only that loop, in each process that ran it.

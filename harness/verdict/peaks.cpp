@@ -5,13 +5,6 @@
 namespace membisect {
 namespace {
 
-std::optional<Peak> peak_in(const Sample& sample, Metric metric) {
-  if (metric == Metric::host_heap) return Peak{sample.heap_peak + sample.import_heap, sample.heap_peak};
-  const Bytes total = metric == Metric::cpu_tensors ? sample.tensors_peak : sample.anonymous_peak;
-  if (total == unmeasured) return std::nullopt;
-  return Peak{total, metric == Metric::cpu_tensors ? total : total - sample.import_anonymous};
-}
-
 void raise_to_tree(Peak& peak, const Series& series) {
   Bytes imports = 0;
   for (const ProcessSeries& process : series.processes) {
@@ -25,6 +18,20 @@ void raise_to_tree(Peak& peak, const Series& series) {
 
 }  // namespace
 
+std::optional<Peak> peak_in(const Sample& sample, Metric metric) {
+  if (metric == Metric::host_heap) return Peak{sample.heap_peak + sample.import_heap, sample.heap_peak};
+  if (metric == Metric::host_shared)
+    return sample.shared == unmeasured ? std::nullopt : std::optional(Peak{sample.shared, sample.shared});
+  if (metric == Metric::host_reserved) {
+    if (sample.reserved == unmeasured) return std::nullopt;
+    const Bytes own = std::max(sample.reserved - sample.import_heap, sample.heap_peak);
+    return Peak{own + sample.import_heap, own};
+  }
+  const Bytes total = metric == Metric::cpu_tensors ? sample.tensors_peak : sample.anonymous_peak;
+  if (total == unmeasured) return std::nullopt;
+  return Peak{total, metric == Metric::cpu_tensors ? total : total - sample.import_anonymous};
+}
+
 std::optional<Peak> peak_of(const Series& series, Metric metric) {
   std::optional<Peak> highest;
   Bytes total = 0;
@@ -34,7 +41,7 @@ std::optional<Peak> peak_of(const Series& series, Metric metric) {
       if (!peak) continue;
       total = std::max(total, peak->total);
       if (process.rank >= 0) peak->rank = process.rank;
-      peak->in_worker = process.forked_from != 0;
+      peak->in_worker = process.is_worker;
       if (!highest || peak->own > highest->own) highest = peak;
     }
   }

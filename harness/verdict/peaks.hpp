@@ -14,6 +14,9 @@ struct Peak {
   bool in_worker = false;
 };
 
+/// The high-water mark that one sample reports.
+std::optional<Peak> peak_in(const Sample& sample, Metric metric);
+
 /// The high-water mark of the highest process, or for `host.pss` of the tree. Nothing when it was not
 /// measured.
 std::optional<Peak> peak_of(const Series& series, Metric metric);

@@ -59,6 +59,13 @@ struct Curve {
     return capped;
   }
 
+  /// The height of a stair. Larger jumps are one-offs, such as a table that doubled: two are forgiven, or one
+  /// among few points.
+  [[nodiscard]] double stair() const {
+    const std::vector<double> rises = jumps();
+    return rises[std::min<std::size_t>(rises.size() >= 6 ? 2 : 1, rises.size() - 1)];
+  }
+
   /// The Theil-Sen slope over evenly spaced steps, since readings thin out as a run goes on.
   [[nodiscard]] double slope() const {
     constexpr int points = 48;
@@ -77,8 +84,25 @@ struct Curve {
 
 struct Floor {
   Curve curve;
-  double swing = 0;         // how high the longest large excursion above the floor went
-  double swing_length = 0;  // and for how many steps
+  double swing = 0;              // how high the longest large excursion above the floor went
+  double swing_length = 0;       // and for how many steps
+  std::vector<Reading> heights;  // of the readings above the floor
+
+  /// How far chance alone may raise the floor from `first` on: the further, the fewer the readings. It does
+  /// so before each one-off jump as it does before the end.
+  [[nodiscard]] double chance_rise(double first, double one_offs) const {
+    const auto from = [&](double step) {
+      return std::ranges::lower_bound(heights, static_cast<std::int64_t>(step), {}, &Reading::step);
+    };
+    const auto count = static_cast<double>(heights.end() - from(first));
+    // With as long a stretch before it, since the last readings are on the floor by its definition.
+    std::vector<Bytes> above;
+    for (auto height = from(2 * first - curve.steps.back()); height != heights.end(); ++height)
+      above.push_back(height->bytes);
+    std::ranges::sort(above);
+    return static_cast<double>(above[above.size() * 9 / 10]) *
+           (std::min(2.0, 6 / std::sqrt(count)) + 1.5 * one_offs);
+  }
 };
 
 /// The first steps are left out: they create gradients, optimizer state and workspaces.
@@ -97,6 +121,7 @@ Floor floor_of(const std::vector<Reading>& readings) {
   double left_floor_at = curve.steps.front();
   for (std::size_t index = 0; index < curve.steps.size(); ++index) {
     const double above = static_cast<double>(readings[index + warm_up].bytes) - curve.bytes[index];
+    floor.heights.push_back({readings[index + warm_up].step, std::llround(above)});
     height = std::max(height, above);
     if (above > 0) continue;
     if (height > curve.rise() / 16 && curve.steps[index] - left_floor_at > floor.swing_length) {
@@ -127,11 +152,13 @@ bool rises_to_the_end(const Curve& window) {
 bool climbs_from(const Floor& floor, double first) {
   const Curve whole = floor.curve.between(first, floor.curve.steps.back());
   if (whole.steps.size() < fewest_readings - 1) return false;
-  // One jump is forgiven, such as a table that doubled. The second largest is the height of a stair.
-  const double stair = whole.jumps()[1];
+  const double stair = whole.stair();
   const Curve window = whole.with_jumps_capped(stair);
   // The lowest readings of noise make a rising floor by chance, but one that is small beside the noise.
   if (window.rise() <= floor.swing * std::min(1.0, 4 * floor.swing_length / window.length())) return false;
+
+  const auto one_offs = std::ranges::count_if(whole.jumps(), [&](double jump) { return jump > 3 * stair; });
+  if (window.rise() <= floor.chance_rise(first, static_cast<double>(one_offs))) return false;
 
   std::array<double, 3> thirds{};
   for (std::size_t third = 0; third < thirds.size(); ++third) {
@@ -181,7 +208,8 @@ std::optional<Trend> trend_of(const std::vector<Reading>& readings) {
   for (const double share : {1.0, 0.75, 0.5, 0.25, 0.125}) {
     const double first = curve.steps.back() - share * curve.length();
     if (!climbs_from(floor, first)) continue;
-    const double rate = curve.between(first, curve.steps.back()).slope();
+    const Curve window = curve.between(first, curve.steps.back());
+    const double rate = window.with_jumps_capped(window.stair()).slope();
     if (rate <= 0) continue;
     const std::int64_t onset = std::llround(onset_before(curve, first, rate));
     return Trend{Shape::linear, std::llround(rate * static_cast<double>(readings.back().step + 1 - onset)),
@@ -201,8 +229,7 @@ double rate_between(const std::vector<Reading>& readings, std::int64_t first, st
   const double start = std::max(static_cast<double>(first), curve.steps.front());
   if (start >= end) return 0;
   const Curve window = curve.between(start, end);
-  const auto jumps = window.jumps();
-  return window.with_jumps_capped(jumps[std::min<std::size_t>(1, jumps.size() - 1)]).slope();
+  return window.with_jumps_capped(window.stair()).slope();
 }
 
 }  // namespace membisect

@@ -8,11 +8,6 @@
 
 namespace membisect {
 
-struct Reading {
-  std::int64_t step = 0;
-  Bytes bytes = 0;
-};
-
 /// With fewer readings than this, a climb cannot be told from a warm-up.
 constexpr std::size_t fewest_readings = 5;
 

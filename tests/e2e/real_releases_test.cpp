@@ -1,19 +1,9 @@
 // Public regressions, with the releases that the user's index and conda channels serve.
 
-#include "harness/system/installation.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/real_releases.hpp"
 
 namespace membisect {
 namespace {
-
-class RealReleases : public Sandbox {
- protected:
-  RealReleases() { use_real_index(); }
-
-  void take_job(const std::string& workload) {
-    write("job.py", read_file(SOURCE_DIR "/workloads/" + workload).value());
-  }
-};
 
 TEST_F(RealReleases, NumpysLeakAndItsFix) {
   take_job("regressions/priority_sampling.py");
@@ -24,19 +14,15 @@ TEST_F(RealReleases, NumpysLeakAndItsFix) {
   EXPECT_THAT(culprits_in(bisect("numpy==2.3.2", "numpy==2.3.1")), ElementsAre("numpy 2.3.2 -> 2.3.1"));
 }
 
-/// conda's CPU builds of torch are a third of the size of PyPI's, which bring CUDA.
-class RealTorch : public RealReleases {
- protected:
-  void SetUp() override {
-    if (fs::space(outside).available < gibibytes_needed() * 1024 * mib)
-      GTEST_SKIP() << "it needs " << gibibytes_needed() << " GiB of free disk";
-  }
-  [[nodiscard]] virtual std::uintmax_t gibibytes_needed() const { return 8; }
-
-  static std::string torch(const std::string& version) {
-    return (find_tool("micromamba") ? "python=3.11,conda.pytorch==" : "python=3.11,torch==") + version;
-  }
-};
+TEST_F(RealReleases, PillowsLeakOfOneSmallObject) {
+  take_job("regressions/rendered_text.py");
+  variables["FONT"] = "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf";
+  variables["STEPS"] = "6000";
+  const Json result =
+      bisect("python=3.11,numpy==1.26.4,pillow==9.5.0", "python=3.11,numpy==1.26.4,pillow==10.0.1");
+  EXPECT_THAT(culprits_in(result), ElementsAre("pillow 9.5.0 -> 10.0.0"));
+  EXPECT_EQ(result["finding"]["held_by"], "native code");
+}
 
 constexpr const char* compiled_job = R"(import torch
 def layers(x):
@@ -56,10 +42,6 @@ TEST_F(RealTorch, TensorBytesAreExactAndCompiledLoopsStayOneGraph) {
   EXPECT_EQ(finding["bytes_per_step"], 100'000);
   EXPECT_EQ(finding["step"], "job.py:8");
 }
-
-class FullTorch : public RealTorch {
-  [[nodiscard]] std::uintmax_t gibibytes_needed() const override { return find_tool("micromamba") ? 25 : 45; }
-};
 
 TEST_F(FullTorch, AccelerateLeaksARoundAndTheRestIsCleared) {
   take_job("regressions/partial_epochs.py");
@@ -91,6 +73,27 @@ TEST_F(FullTorch, AttentionPeaksHigherFrom25) {
   const Json result = bisect(torch("2.3.1"), torch("2.7.1"));
   EXPECT_THAT(culprits_in(result), ElementsAre(testing::MatchesRegex("torch 2.4.1 -> 2.5.[01]")));
   EXPECT_EQ(result["finding"]["kind"], "peak");
+}
+
+TEST_F(FullTorch, SavingLeavesGarbageFrom25) {
+  take_job("regressions/frequent_saves.py");
+  const Json result = bisect(torch("2.4.1"), torch("2.7.1"));
+  EXPECT_THAT(culprits_in(result), ElementsAre(testing::MatchesRegex("torch 2.4.1 -> 2.5.[01]")));
+  EXPECT_EQ(result["finding"]["kind"], "garbage");
+}
+
+TEST_F(FullTorch, LlamasMaskPeaksHigherFrom438) {
+  take_job("regressions/long_context.py");
+  const std::string base = torch("2.1.2") + ",numpy==1.26.4,transformers==";
+  EXPECT_THAT(culprits_in(bisect(base + "4.36.2", base + "4.38.2")),
+              ElementsAre("transformers 4.37.2 -> 4.38.0"));
+}
+
+TEST_F(FullTorch, EvaluationLeavesWorkersBehindUntil455) {
+  take_job("regressions/eval_workers.py");
+  const std::string base = torch("2.5.1") + ",accelerate==1.7.0,transformers==";
+  EXPECT_THAT(culprits_in(bisect(base + "4.55.4", base + "4.53.3")),
+              ElementsAre("transformers 4.55.0 -> 4.54.1"));
 }
 
 TEST_F(FullTorch, HeavierImportsAreNoDifferenceAndKeptOutputsAreTheProgramsFault) {

@@ -8,21 +8,25 @@ namespace membisect {
 
 using BytesAt = std::function<Bytes(std::int64_t step)>;
 
+enum class Sampling : std::uint8_t { every_step, thinned };  // the latter as the probe does
+
 /// Appends a loop at train.py:`line` to the trial's one process, a step every 10 ms.
 inline void add_loop(Trial& trial, std::int64_t line, std::int64_t steps, const BytesAt& heap,
-                     Bytes transient = 0) {
+                     Bytes transient = 0, Sampling sampling = Sampling::every_step) {
   if (trial.series.processes.empty())
     trial.series.processes.push_back({.pid = 1, .python_version = "3.12.1"});
   ProcessSeries& process = trial.series.processes[0];
   process.loops[line] = {LoopKind::user, "train.py", "<module>", line, steps};
-  for (std::int64_t step = 0; step < steps; ++step) {
-    trial.seconds += 0.01;
+  for (std::int64_t step = 0, stride = 1; step < steps; step += stride) {
+    trial.seconds += 0.01 * static_cast<double>(stride);
+    if (sampling == Sampling::thinned) stride = std::max<std::int64_t>(1, step / 64);
+    const Bytes bytes = heap(step);
     process.samples.push_back({.time = trial.seconds,
                                .loop = line,
                                .iteration = step,
                                .entry = 1,
-                               .heap = heap(step),
-                               .heap_peak = heap(step) + transient});
+                               .heap = bytes,
+                               .heap_peak = bytes + transient});
   }
 }
 
@@ -30,9 +34,10 @@ inline BytesAt climbing(Bytes rate) {
   return [rate](std::int64_t step) { return mib + rate * step; };
 }
 
-inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient = 0) {
+inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient = 0,
+                        Sampling sampling = Sampling::every_step) {
   Trial trial;
-  add_loop(trial, 10, steps, heap, transient);
+  add_loop(trial, 10, steps, heap, transient, sampling);
   return trial;
 }
 

@@ -47,6 +47,13 @@ Json Sandbox::answer(Words arguments, int exit_code) const {
   return Json::parse(output.out);
 }
 
+Json Sandbox::run(const std::string& program, int exit_code, Words options) const {
+  write("job.py", program);
+  options.insert(options.begin(), {"run", "calm==1.0"});
+  options.insert(options.end(), {"--", "python", "job.py"});
+  return answer(options, exit_code);
+}
+
 Json Sandbox::bisect(const std::string& good, const std::string& bad, int exit_code) const {
   return answer({"--good", good, "--bad", bad, "--no-reduce", "--", "python", "job.py"}, exit_code);
 }
@@ -62,6 +69,13 @@ Settings Sandbox::snapshot(const fs::path& top) {
                                             std::hash<std::string>{}(read_file(entry.path()).value_or("")));
   }
   return files;
+}
+
+std::string gist_of(const Json& finding) {
+  const auto text = [&](const char* key) {
+    return finding.is_object() && finding[key].is_string() ? finding[key].get<std::string>() : "null";
+  };
+  return text("kind") + " at " + text("site") + ", held by " + text("held_by");
 }
 
 Words culprits_in(const Json& document) {

@@ -35,6 +35,9 @@ class Sandbox : public testing::Test {
   /// Runs with --json, and expects that exit code.
   [[nodiscard]] Json answer(Words arguments, int exit_code) const;
 
+  /// Writes job.py and runs it in a small environment.
+  [[nodiscard]] Json run(const std::string& program, int exit_code, Words options = {}) const;
+
   /// Bisects job.py.
   [[nodiscard]] Json bisect(const std::string& good, const std::string& bad, int exit_code = 0) const;
 
@@ -48,5 +51,8 @@ class Sandbox : public testing::Test {
 
 /// "numpy 2.2.6 -> 2.3.0" for each culprit of a bisect's document.
 Words culprits_in(const Json& document);
+
+/// "leak at job.py:4, held by list 'kept'".
+std::string gist_of(const Json& finding);
 
 }  // namespace membisect

@@ -6,16 +6,19 @@ It marks the program's loops and tells imports from the program's own work. Coun
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import sys
 from importlib.machinery import SourceFileLoader
 
-from . import imports, loops
+from . import adapters, imports, loops
 
 TYPE_CHECKING = False  # importing typing would cost every process more than the whole agent
 if TYPE_CHECKING:
-    from types import CodeType
-    from typing import Callable, Protocol
+    from types import CodeType, TracebackType
+    from typing import Any, Callable, Protocol
+
+    from .examiner import Examiner
 
     Getter = Callable[[object], bool]
 
@@ -23,23 +26,63 @@ if TYPE_CHECKING:
         """The functions of the preloaded library."""
 
         def add_loop(
-            self, kind: str, path: bytes, function: str, line: int
+            self, kind: str, path: bytes, function: str, line: int, last_line: int
         ) -> tuple[Getter, Getter] | None: ...
         def note(self, kind: str, name: bytes, path: bytes) -> bool: ...
+        def identify(self, rank: int, is_worker: bool) -> bool: ...
+        def collection(self, phase: str, details: dict[str, int]) -> bool: ...
         def begin_import(self) -> bool: ...
         def end_import(self) -> bool: ...
         def finish(self) -> bool: ...
 
 
+_native: Native
+_examiner: Examiner | None = None
+
+
+def examiner(ledger: dict[str, Any] | None) -> Examiner | None:
+    """Only a diagnostic run has one. Called while nothing but the standard library can be imported."""
+    global _examiner
+    if ledger is not None:
+        from .examiner import Examiner
+
+        _examiner = Examiner(type(sys.implementation)(**ledger))
+    return _examiner
+
+
+def report_exception(_hook: object, _type: object, error: BaseException, trace: TracebackType | None) -> None:
+    """Notes the exception that ends the program, and the user's innermost line in its traceback."""
+    place = ""
+    while trace is not None:
+        path = trace.tb_frame.f_code.co_filename
+        if os.path.isfile(path) and not imports.is_library(os.path.abspath(path)):
+            place = f"{os.path.abspath(path)}:{trace.tb_lineno}"
+        trace = trace.tb_next
+    for each in filter(None, (error, error.__cause__)):
+        # One that is passed on from another process has that process's own last line for its last.
+        lines = str(each).strip().splitlines() or [""]
+        text = " ".join(line[:400] for line in dict.fromkeys((lines[0], lines[-1])))
+        _native.note(
+            "raised",
+            f"{type(each).__name__}: {text}".replace("\0", "").encode(errors="replace"),
+            os.fsencode(place),
+        )
+
+
 def start(native: Native, event: str, arguments: tuple[str, ...]) -> CodeType | None:
     """Returns the main program with its loops marked, or None to let Python start it as usual."""
+    global _native
+    _native = native
     native.note("python", sys.version.split()[0].encode(), os.fsencode(sys.prefix))
     atexit.register(native.finish)
-    marker = loops.Marker(native)
+    gc.callbacks.append(native.collection)
+    if event == "cpython.run_command" and arguments[0].startswith("from multiprocessing."):
+        native.identify(-1, True)
+    marker = loops.Marker(native, _examiner)
     main_module = arguments[0] if event == "cpython.run_module" else ""
     if event == "cpython.run_file":
         main_module = imports.module_behind_script(arguments[0])
-    imports.watch(native, marker, main_module)
+    imports.watch(native, marker, main_module, adapters.Adapters(native, marker, _examiner).apply)
     if event == "cpython.run_command":
         return marker.compile(arguments[0], "<string>")
     if event != "cpython.run_file":

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import CodeType
-    from typing import Any
+    from typing import Any, Callable
 
     from . import Native
     from .loops import Marker
@@ -54,9 +54,10 @@ def module_behind_script(path: str) -> str:
         return next((line.split()[1] for line in script if line.startswith("from ")), "")
 
 
-def watch(native: Native, marker: Marker, main_module: str) -> None:
+def watch(native: Native, marker: Marker, main_module: str, after_import: Callable[[], None]) -> None:
     _mark_loaded_source(marker, main_module)
-    _ImportMeter(native).install()
+    after_import()
+    _ImportMeter(native, after_import).install()
 
 
 def _mark_loaded_source(marker: Marker, main_module: str) -> None:
@@ -80,8 +81,9 @@ def _mark_loaded_source(marker: Marker, main_module: str) -> None:
 class _ImportMeter:
     """Brackets each outermost import of a library. Nested ones run with no frame of ours among them."""
 
-    def __init__(self, native: Native) -> None:
+    def __init__(self, native: Native, after_import: Callable[[], None]) -> None:
         self.native = native
+        self.after_import = after_import
         self.machinery: Any = sys.modules["_frozen_importlib"]
         self.load = self.machinery._load_unlocked
         self.reported: set[str] = set()
@@ -100,6 +102,7 @@ class _ImportMeter:
             return self.load(spec)
         finally:
             self.report_new_packages()
+            self.after_import()
             self.native.end_import()
             self.install()
 

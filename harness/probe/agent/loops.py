@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from . import Native
+    from .examiner import Examiner
 
     Code = TypeVar("Code", bound=ast.AST)
 
@@ -51,8 +52,9 @@ class Scope:
 
 
 class Marker:
-    def __init__(self, native: Native) -> None:
+    def __init__(self, native: Native, examiner: Examiner | None) -> None:
         self.native = native
+        self.examiner = examiner
         sys.modules[MARKS_MODULE] = Marks(MARKS_MODULE)
 
     def compile_file(self, path: str, scope: Scope | None = None) -> CodeType | None:
@@ -70,9 +72,12 @@ class Marker:
         try:
             tree = ast.parse(source, path)
             _Inserter(self.native, path, scope).mark_module(tree)
-            return compile(tree, path, "exec", dont_inherit=True)
+            code = compile(tree, path, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError):
             return None
+        if scope is None and self.examiner is not None:
+            self.examiner.add_user_file(code.co_filename)
+        return code
 
 
 class _Inserter:
@@ -127,7 +132,8 @@ class _Inserter:
         suffix = f"{binascii.crc32(self.path):x}_{node.lineno}"
         names = f"enter_{suffix}", f"iterate_{suffix}"
         if names[0] not in vars(Marks):
-            getters = self.native.add_loop(kind, self.path, function, node.lineno) or ()
+            last_line = 0 if kind == "call" else node.end_lineno or 0
+            getters = self.native.add_loop(kind, self.path, function, node.lineno, last_line) or ()
             # torch.compile before 2.5 looks in the module's dictionary. The program gets the property.
             vars(sys.modules[MARKS_MODULE]).update(dict.fromkeys(names, True))
             for name, getter in zip(names, getters):

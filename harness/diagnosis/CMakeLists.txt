@@ -1,0 +1,1 @@
+membisect_part(harness_diagnosis SOURCES diagnostician.cpp plan.cpp USES harness_runner)

@@ -1,0 +1,102 @@
+#include "harness/diagnosis/diagnostician.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/diagnosis/plan.hpp"
+#include "harness/verdict/peaks.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+std::string code_at(const std::string& site, const fs::path& folder) {
+  constexpr std::size_t longest = 200;
+  const std::size_t colon = site.rfind(':');
+  if (colon == std::string::npos) return "";
+  const std::string source = read_text_file(folder / site.substr(0, colon)).value_or("");
+  const auto lines = split(source, '\n');
+  const std::size_t line = std::strtoul(site.c_str() + colon + 1, nullptr, 10);
+  return line == 0 || line > lines.size() ? "" : std::string(trimmed(lines[line - 1]).substr(0, longest));
+}
+
+bool ran_python(const Series& series) {
+  return std::ranges::any_of(series.processes,
+                             [](const ProcessSeries& process) { return !process.python_version.empty(); });
+}
+
+}  // namespace
+
+std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patient& patient) {
+  // Tracing slows Python code, and looking through the heap takes some seconds.
+  const Limits limits{.step_file = limits_.step_file,
+                      .timeout = 60 + 5 * patient.trial.seconds,
+                      .memory = limits_.memory,
+                      .diagnosis = plan_for(finding)};
+  const auto measured =
+      bench_.measure(patient.lock, limits, reuse_, patient.label + " again, to find the line");
+  const auto* ran = std::get_if<Measured>(&measured);
+  if (ran == nullptr) return std::nullopt;
+  runs_ += ran->cached ? 0 : 1;
+  std::optional<Diagnosis> best;
+  for (const ProcessSeries& process : ran->trial.series.processes) {
+    const auto standing = [](const Diagnosis& one) { return std::tuple(one.is_complete, one.gain); };
+    if (process.diagnosis && (!best || standing(*process.diagnosis) > standing(*best)))
+      best = process.diagnosis;
+  }
+  return best;
+}
+
+void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Patient* good) {
+  if (!ran_python(patient.trial.series) || (finding.step.empty() && finding.kind != Kind::peak)) {
+    finding.held_by = {HolderKind::native, "native code"};
+    finding.why_no_site = "lines are known only in Python programs";
+  } else if (bench_.runs_in_place()) {
+    finding.why_no_site =
+        "finding it takes a second run, which a real job is not given; run it without --in-place";
+  } else if (plan_for(finding).empty()) {
+    finding.why_no_site = "no stretch of steps shows it clearly enough";
+  } else if (auto diagnosis = run(finding, patient)) {
+    if (good != nullptr && finding.kind == Kind::peak) {
+      const auto lower = peak_of(good->trial.series, finding.metric).value_or(Peak{});
+      const Finding usual{.kind = Kind::peak,
+                          .metric = finding.metric,
+                          .rank = lower.rank,
+                          .process = lower.in_worker ? "worker" : "main",
+                          .demand = lower.own};
+      const auto healthy = plan_for(usual).empty() ? std::nullopt : run(usual, *good);
+      diagnosis = beyond(*diagnosis, healthy.value_or(Diagnosis{}));
+    }
+    apply_diagnosis(*diagnosis, finding);
+  } else {
+    finding.why_no_site = "a second run did not get to the same point";
+  }
+  finding.code = code_at(finding.site, bench_.workload().folder);
+  if (!finding.site.empty()) finding.why_no_site.clear();
+}
+
+void Diagnostician::diagnose(std::vector<Finding>& findings, const Patient& patient) {
+  constexpr std::size_t most_runs = 3;
+  std::vector<const Finding*> done;
+  for (Finding& finding : findings) {
+    // Ranks run the same program, and pinned holes have the line of what pins them.
+    const auto twin = std::ranges::find_if(done, [&](const Finding* other) {
+      if (other->kind == Kind::fragmentation)
+        return other->rank == finding.rank && finding.metric == Metric::host_heap && finding.is_climbing();
+      if (finding.kind == Kind::peak) return other->kind == Kind::accumulation && other->rank == finding.rank;
+      return std::tie(other->metric, other->step, other->process, other->shape) ==
+                 std::tie(finding.metric, finding.step, finding.process, finding.shape) &&
+             10 * std::abs(other->bytes - finding.bytes) < finding.bytes;
+    });
+    if (twin != done.end()) {
+      std::tie(finding.site, finding.code, finding.held_by) =
+          std::tie((*twin)->site, (*twin)->code, (*twin)->held_by);
+      if (finding.kind == Kind::leak && (*twin)->kind == Kind::garbage) finding.kind = Kind::garbage;
+    } else if (done.empty() || (finding.is_climbing() && done.size() < most_runs)) {
+      diagnose(finding, patient);
+      done.push_back(&finding);
+    }
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "harness/runner/bench.hpp"
+
+namespace membisect {
+
+/// A trial, with what it takes to run it again.
+struct Patient {
+  const Lock& lock;
+  const Trial& trial;
+  std::string label;
+};
+
+/// Runs a workload again with every allocation traced, to give a finding its line and its holder.
+class Diagnostician {
+ public:
+  Diagnostician(Bench& bench, Limits limits, Reuse reuse)
+      : bench_(bench), limits_(std::move(limits)), reuse_(reuse) {}
+
+  /// The first finding, and the next two of those that still climb in another way.
+  void diagnose(std::vector<Finding>& findings, const Patient& patient);
+
+  /// For a peak in a bisect, `good` is the end that it is higher than.
+  void diagnose(Finding& finding, const Patient& patient, const Patient* good = nullptr);
+
+  /// Those that were run now, and not found stored.
+  [[nodiscard]] int runs() const { return runs_; }
+
+ private:
+  std::optional<Diagnosis> run(const Finding& finding, const Patient& patient);
+
+  Bench& bench_;
+  Limits limits_;
+  Reuse reuse_;
+  int runs_ = 0;
+};
+
+}  // namespace membisect

@@ -1,0 +1,82 @@
+#include "harness/diagnosis/plan.hpp"
+
+#include <fmt/format.h>
+
+namespace membisect {
+namespace {
+
+/// As the probe numbers them.
+enum class Subject : std::uint8_t { tensors = 1, heap, shared, mappings, processes };
+
+Subject subject_of(const Finding& finding) {
+  if (finding.processes_per_step > 0) return Subject::processes;
+  if (finding.metric == Metric::cpu_tensors) return Subject::tensors;
+  if (finding.metric == Metric::host_shared) return Subject::shared;
+  return finding.metric == Metric::host_pss ? Subject::mappings : Subject::heap;
+}
+
+/// Just short of the peak, which a second run may not quite reach. Tensor bytes repeat more closely than
+/// others.
+Bytes level_of(const Finding& peak) {
+  return peak.demand - peak.demand / (peak.metric == Metric::cpu_tensors ? 50 : 8);
+}
+
+Bytes expected_gain(const Finding& finding) {
+  if (finding.kind == Kind::peak) return finding.bytes;
+  const Window window = finding.window.value_or(Window{});
+  if (finding.processes_per_step == 0) return window.growth;
+  return std::max<Bytes>(
+      1, static_cast<Bytes>(finding.processes_per_step * static_cast<double>(window.last - window.first)));
+}
+
+}  // namespace
+
+std::string plan_for(const Finding& finding) {
+  const bool is_peak = finding.kind == Kind::peak;
+  if (is_peak ? finding.demand <= 0 : !finding.window) return "";
+  const Window window = finding.window.value_or(Window{});
+  const std::size_t colon = finding.step.rfind(':');
+  const bool has_loop = colon != std::string::npos;
+  return fmt::format("{} {} {:d} {:d} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
+                     finding.rank.value_or(-1) + 1, finding.process == "worker",
+                     finding.kind == Kind::garbage, window.first, window.last, expected_gain(finding),
+                     is_peak ? level_of(finding) : 0, has_loop ? finding.step.substr(colon + 1) : "0",
+                     finding.step.substr(0, has_loop ? colon : 0));
+}
+
+void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {
+  // Growth can be spread over the lines of a model, but the line with the most of it has more than this.
+  constexpr int widest_spread = 12;
+  if (diagnosis.gain <= 0 || widest_spread * diagnosis.gain < expected_gain(finding)) {
+    finding.why_no_site = "in a second run, no one line allocated a large part of it";
+    return;
+  }
+  finding.site = diagnosis.site;
+  if (finding.site.empty()) finding.why_no_site = "it was allocated while none of the program's own code ran";
+  finding.held_by = diagnosis.holder;
+  if (finding.processes_per_step > 0)
+    finding.held_by = {HolderKind::processes, "child processes that are left running"};
+  if (finding.kind == Kind::peak) {
+    // In mid-step, the operation's own temporaries are out of Python's sight too.
+    if (finding.held_by && finding.held_by->kind == HolderKind::native) finding.held_by.reset();
+    if (diagnosis.request > 0 && (!finding.held_by || diagnosis.request >= diagnosis.gain) &&
+        4 * diagnosis.request >= diagnosis.gain)
+      finding.held_by = {HolderKind::request, fmt::format("the operation itself, which asks for {} at once",
+                                                          format_size(diagnosis.request))};
+  } else if (finding.held_by && finding.held_by->kind == HolderKind::cycle &&
+             finding.kind != Kind::fragmentation) {
+    finding.kind = Kind::garbage;
+  }
+}
+
+Diagnosis beyond(Diagnosis bad, const Diagnosis& good) {
+  Diagnosis blamed;
+  for (const auto& [site, bytes] : bad.shares) {
+    const Bytes more = bytes - (good.shares.contains(site) ? good.shares.at(site) : 0);
+    if (more > blamed.gain) blamed = {site, more};
+  }
+  if (blamed.site == bad.site) blamed.holder = std::move(bad.holder);
+  return blamed;
+}
+
+}  // namespace membisect

@@ -1,0 +1,227 @@
+#include "harness/probe/diagnosis/diagnosis.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+
+#include "harness/probe/diagnosis/ledger.hpp"
+#include "harness/probe/diagnosis/object_hooks.hpp"
+#include "harness/probe/series_file.hpp"
+
+namespace membisect::probe {
+namespace {
+
+struct Plan {
+  Subject subject = Subject::nothing;
+  Identity process;
+  bool is_garbage = false;
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  std::int64_t expected = 0;
+  std::int64_t level = 0;  // when not 0, the window is the step in which the subject reaches this
+  std::int64_t line = 0;
+  const char* path = "";
+
+  /// Leaves two steps for the variables of the early part to be rebound.
+  [[nodiscard]] std::int64_t middle() const { return last - std::max<std::int64_t>(2, (last - first) / 4); }
+  [[nodiscard]] double early_share() const {
+    return middle() <= first ? 0 : static_cast<double>(middle() - first) / static_cast<double>(last - first);
+  }
+} plan;
+
+Object* examiner = nullptr;
+Suspect suspect;
+std::atomic<bool> level_reached{false};
+
+bool is_chosen_process() {
+  const Identity own = own_identity();
+  return own.rank == plan.process.rank && own.is_worker == plan.process.is_worker;
+}
+
+void record_suspect(std::int64_t request) {
+  const Place place = place_of(suspect.site);
+  record("suspect", {suspect.gain, request, place.line}, {place.path});
+}
+
+void ask_examiner(const char* method, std::int64_t argument) {
+  if (python.call_method(examiner, method, "L", static_cast<long long>(argument)) == nullptr)
+    python.print_error();
+}
+
+std::int64_t suspects_bytes() {
+  return suspect.by_survivors ? ledger.survivors(suspect.site) : ledger.live(suspect.site);
+}
+
+/// The examiner breaks references to see what they held, so the program must not go on.
+[[noreturn]] void wait_to_be_stopped() {
+  record("diagnosed", {});
+  while (true) pause();
+}
+
+[[noreturn]] void name_holder(bool is_garbage) {
+  if (is_garbage) {
+    ask_examiner("name_cycle", 0);
+  } else {
+    ask_examiner("name_holder", std::min(suspect.gain, suspects_bytes()));
+  }
+  wait_to_be_stopped();
+}
+
+[[noreturn]] void close_window() {
+  ledger.freeze();
+  suspect = ledger.suspect(plan.expected, plan.early_share());
+  if (plan.subject == Subject::processes) {
+    record_suspect(0);
+    wait_to_be_stopped();
+  }
+  const std::int64_t before = ledger.gain(suspect.site);
+  ask_examiner("collect", 0);
+  // A true leak can lie under garbage that happened to be waiting.
+  const Suspect remaining = ledger.suspect(plan.expected, plan.early_share());
+  const bool is_garbage =
+      2 * ledger.gain(suspect.site) < before && (plan.is_garbage || 4 * remaining.gain < plan.expected);
+  if (!is_garbage) suspect = remaining;
+  record_suspect(0);
+  name_holder(is_garbage);
+}
+
+/// Inside an allocation, where Python cannot be called and the process may be about to be killed.
+void on_level(std::int64_t request) {
+  if (!is_chosen_process()) return;
+  ledger.freeze();
+  Site largest = no_site;
+  for (Site site = 0; site < site_count(); ++site) {
+    if (ledger.live(site) > ledger.live(largest)) largest = site;
+    if (ledger.live(site) > plan.level / 100)
+      record("share", {ledger.live(site), place_of(site).line}, {place_of(site).path});
+  }
+  // What this step added is the news, unless it is little beside what was there.
+  suspect = ledger.suspect(0, 0);
+  if (4 * suspect.gain < ledger.live(largest)) suspect = {largest, ledger.live(largest)};
+  record_suspect(suspect.site == current_site() ? request : 0);
+  level_reached = true;
+}
+
+void after_trace_event() {
+  if (!level_reached || !level_reached.exchange(false)) return;
+  const std::int64_t before = ledger.live(suspect.site);
+  if (2 * before < suspect.gain) wait_to_be_stopped();  // it was gone by the end of the operation
+  ask_examiner("collect", 0);
+  name_holder(2 * (before - ledger.live(suspect.site)) > suspect.gain);
+}
+
+Object* on_add_file(Object* /*self*/, Object* arguments) {
+  Object* name = nullptr;
+  const char* path = nullptr;
+  if (python.parse_tuple(arguments, "Oy", &name, &path) == 0) return nullptr;
+  add_user_file(name, path);
+  return done();
+}
+
+Object* on_new_thread(Object* /*self*/, Object* /*arguments*/) {
+  trace_this_thread(after_trace_event);
+  return python.build_value("");
+}
+
+/// The suspect's bytes at an address, and in the blocks that its first `size` bytes point to.
+Object* on_claim(Object* /*self*/, Object* arguments) {
+  constexpr std::size_t longest_header = 64;  // before a Python object, or before a shared tensor's data
+  unsigned long address = 0;
+  unsigned long size = 0;
+  if (python.parse_tuple(arguments, "kk", &address, &size) == 0) return nullptr;
+  std::int64_t bytes = ledger.claim(suspect, address, longest_header);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  for (const std::uintptr_t word :
+       std::span(reinterpret_cast<const std::uintptr_t*>(address), size / sizeof(void*)))
+    bytes += ledger.claim(suspect, word, 0);
+  return python.build_value("L", static_cast<long long>(bytes));
+}
+
+Object* on_held(Object* /*self*/, Object* /*arguments*/) {
+  return python.build_value("L", static_cast<long long>(suspects_bytes()));
+}
+
+Object* on_inherit(Object* /*self*/, Object* arguments) {
+  void* copy = nullptr;
+  void* original = nullptr;
+  if (python.parse_tuple(arguments, "kk", &copy, &original) == 0) return nullptr;
+  ledger.inherit(copy, original);
+  return done();
+}
+
+Object* on_holder(Object* /*self*/, Object* arguments) {
+  const char* kind = nullptr;
+  const char* text = nullptr;
+  if (python.parse_tuple(arguments, "sy", &kind, &text) == 0) return nullptr;
+  record("holder", {}, {kind, text});
+  return done();
+}
+
+}  // namespace
+
+void read_diagnosis_plan() {
+  const char* text = getenv("MEMBISECT_DIAGNOSE");
+  if (text == nullptr || *text == '\0' || (text = strdup(text)) == nullptr) return;
+  plan.subject = static_cast<Subject>(next_number(text));
+  plan.process.rank = next_number(text) - 1;
+  plan.process.is_worker = next_number(text) != 0;
+  plan.is_garbage = next_number(text) != 0;
+  for (std::int64_t* field : {&plan.first, &plan.last, &plan.expected, &plan.level, &plan.line})
+    *field = next_number(text);
+  plan.path = *text == ' ' ? text + 1 : text;
+}
+
+Object* ledger_functions() {
+  static std::array<Method, 6> methods{{{"add_file", on_add_file, takes_tuple},
+                                        {"new_thread", on_new_thread, takes_tuple},
+                                        {"claim", on_claim, takes_tuple},
+                                        {"held", on_held, takes_tuple},
+                                        {"inherit", on_inherit, takes_tuple},
+                                        {"holder", on_holder, takes_tuple}}};
+  if (plan.subject == Subject::nothing) return python.none;
+  Object* functions = python.build_value("{}");
+  for (Method& method : methods)
+    python.set_item(functions, method.name, python.new_function(&method, nullptr, nullptr));
+  return functions;
+}
+
+void start_diagnosis(Object* agents_examiner) {
+  if (plan.subject == Subject::nothing) return;
+  examiner = agents_examiner;
+  if (plan.subject == Subject::heap) track_python_objects();
+  trace_this_thread(after_trace_event);
+  ledger.follow(plan.subject, plan.level, on_level);
+}
+
+bool is_loop_to_diagnose(const char* path, std::int64_t line) {
+  const std::size_t length = strlen(path);
+  const std::size_t wanted = strlen(plan.path);
+  if (plan.subject == Subject::nothing || line != plan.line || length < wanted) return false;
+  const char* tail = path + length - wanted;
+  return strcmp(tail, plan.path) == 0 && (tail == path || tail[-1] == '/');
+}
+
+void diagnose_at(std::int64_t iteration) {
+  if (examiner == nullptr || !is_chosen_process()) return;
+  if (plan.level != 0 || iteration == plan.first) {
+    if (plan.level == 0) ask_examiner("open_window", plan.is_garbage ? 1 : 0);
+    ledger.open_window();
+  }
+  if (plan.level != 0 || iteration >= plan.middle()) ledger.end_early_part();
+  if (plan.level == 0 && iteration == plan.last) close_window();
+}
+
+void diagnose_event(const char* event) {
+  static std::array<char, 4096> processes;  // addresses to stand for them
+  static std::size_t started = 0;
+  if (plan.subject != Subject::processes) return;
+  for (const char* start : {"os.fork", "os.posix_spawn", "subprocess.Popen"}) {
+    if (strcmp(event, start) == 0)
+      ledger.track(Subject::processes, &processes[started++ % processes.size()], 1);
+  }
+}
+
+}  // namespace membisect::probe

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "harness/probe/block_sizes.hpp"
+#include "harness/probe/diagnosis/line_tracer.hpp"
+
+namespace membisect::probe {
+
+/// What a diagnostic run follows. A process counts as one byte.
+enum class Subject : std::uint8_t { nothing, tensors, heap, shared, mappings, processes };
+
+/// The line whose memory grew most in a window of steps.
+struct Suspect {
+  Site site = no_site;
+  std::int64_t gain = 0;
+  bool by_survivors = false;  // else by its total alone, as when one block is replaced by ever larger ones
+};
+
+/// The live blocks of one subject, each with the line that allocated it. Idle unless the run is a diagnostic
+/// one.
+///
+/// Blocks from the early part of a window that are alive at its end are survivors. They tell what is kept
+/// from what a step merely has in hand, whatever the size of that step's batch.
+class Ledger {
+ public:
+  /// `on_level` is called once, by the allocation with which the total reaches `level`, if that is not 0.
+  void follow(Subject subject, std::int64_t level, void (*on_level)(std::int64_t request));
+
+  void track(Subject subject, const void* block, std::size_t size) {
+    if (subject == subject_) [[unlikely]]
+      add(block, size);
+  }
+  void forget(Subject subject, const void* block) {
+    if (subject == subject_) [[unlikely]]
+      remove(block);
+  }
+
+  /// An allocation that failed is demand all the same.
+  void refuse(bool is_tensor, std::int64_t size);
+
+  void open_window();
+  void end_early_part() { is_early_ = false; }
+
+  /// No new block is tracked from here on, so that looking at the heap does not show in it.
+  void freeze() { frozen_ = true; }
+
+  /// `expected` is how much the window should have grown, and `early_share` the early part's share of it.
+  [[nodiscard]] Suspect suspect(std::int64_t expected, double early_share) const;
+  [[nodiscard]] std::int64_t live(Site site) const { return accounts_[site].live; }
+  [[nodiscard]] std::int64_t gain(Site site) const {
+    return accounts_[site].live - accounts_[site].at_opening;
+  }
+  [[nodiscard]] std::int64_t survivors(Site site) const { return accounts_[site].early; }
+
+  /// The size of the suspect's block that starts at `address`, or up to `slack` bytes before it. Each only
+  /// once.
+  std::int64_t claim(const Suspect& suspect, std::uintptr_t address, std::size_t slack);
+
+  /// Has a block count for the line that allocated another, of which it is a copy.
+  void inherit(const void* copy, const void* original);
+
+  void restart_after_fork() { blocks_.unlock_after_fork(); }
+
+ private:
+  struct Account {
+    std::atomic<std::int64_t> live{0};
+    std::atomic<std::int64_t> early{0};
+    std::int64_t at_opening = 0;
+  };
+  struct Block;
+
+  void add(const void* block, std::size_t size);
+  void remove(const void* block);
+  void enter(const void* address, Block block);
+  void book(const Block& block, std::int64_t sign);
+  void check_level(std::int64_t request);
+
+  Subject subject_ = Subject::nothing;
+  std::atomic<bool> is_early_{false};
+  std::atomic<bool> frozen_{false};
+  std::atomic<std::int64_t> total_{0};
+  std::atomic<std::int64_t> level_{0};
+  void (*on_level_)(std::int64_t) = nullptr;
+  BlockSizes blocks_;
+  std::array<Account, most_sites> accounts_{};
+};
+
+extern constinit Ledger ledger;
+
+}  // namespace membisect::probe

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace membisect::probe {
+
+/// Has the ledger track Python's small objects, which malloc never sees.
+void track_python_objects();
+
+}  // namespace membisect::probe

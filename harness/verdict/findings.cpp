@@ -1,0 +1,126 @@
+#include "harness/verdict/findings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/verdict/growth.hpp"
+#include "harness/verdict/peaks.hpp"
+#include "harness/verdict/releases.hpp"
+
+namespace membisect {
+namespace {
+
+bool has_same_owner(const Finding& one, const Finding& other) {
+  return std::tie(one.rank, one.process) == std::tie(other.rank, other.process);
+}
+
+/// Whether `general` is mostly `specific` again, seen in a metric that includes it.
+bool restates(const Finding& general, const Finding& specific) {
+  return includes(general.metric, specific.metric) && 2 * specific.bytes >= general.bytes &&
+         has_same_owner(general, specific) &&
+         (general.shape == Shape::sawtooth) == (specific.shape == Shape::sawtooth) &&
+         (specific.is_climbing() || !general.is_climbing());
+}
+
+/// Whether the counters of all processes together account for a rise in the operating system's figure.
+bool is_accounted_for(const Finding& pss, const std::vector<Finding>& all) {
+  std::map<Metric, Bytes> sums;
+  for (const Finding& finding : all) sums[finding.metric] += finding.bytes;
+  const Bytes counted = std::max(sums[Metric::cpu_tensors], sums[Metric::host_heap]) +
+                        sums[Metric::host_reserved] + sums[Metric::host_shared];
+  return pss.processes_per_step == 0 && 2 * counted >= pss.bytes;
+}
+
+void level_off(Finding& finding) {
+  finding.shape = Shape::plateau;
+  finding.bytes_per_step = finding.bytes_per_second = std::nullopt;
+}
+
+bool repeats(const Finding& one, const Finding& other) {
+  if (one.processes_per_step > 0 && other.processes_per_step > 0)
+    return true;  // every rank sees the one tree
+  return has_same_owner(one, other) && std::tie(one.kind, one.metric, one.shape, one.step) ==
+                                           std::tie(other.kind, other.metric, other.shape, other.step);
+}
+
+Bytes least_finding(const Series& series, Metric metric, Bytes min_growth) {
+  if (metric == Metric::host_pss) return std::max(min_growth, least_pss_growth);
+  if (metric != Metric::host_reserved) return std::max<Bytes>(1, min_growth);
+  // A healthy heap settles at some distance above its peak.
+  const Bytes peak = peak_of(series, Metric::host_heap).value_or(Peak{}).own;
+  return std::max(min_growth, std::clamp(peak / 2, 96 * mib, 512 * mib));
+}
+
+/// Holes come in bursts, which no line fits. They go on coming for as long as the blocks that pin them do.
+void settle_fragmentation(Growth& holes, const std::vector<Growth>& all, Bytes min_growth) {
+  Finding& finding = holes.finding;
+  const auto pins = std::ranges::find_if(all, [&](const Growth& other) {
+    return other.finding.metric == Metric::host_heap && other.run.process == holes.run.process;
+  });
+  finding.window = pins == all.end() ? std::nullopt : pins->finding.window;
+  const bool pins_climb = pins != all.end() && pins->finding.is_climbing();
+  const std::vector<Reading>& curve = finding.curve;
+  const Reading& earlier = *std::ranges::lower_bound(curve, 2 * curve.back().step / 3, {}, &Reading::step);
+  const bool rose_lately = curve.back().bytes - earlier.bytes >= 32 * mib;
+  const bool climbs = pins_climb
+                          ? finding.shape != Shape::jump && (rose_lately || pins->finding.bytes >= min_growth)
+                          : finding.is_climbing() && rose_lately;
+  if (climbs && pins_climb) {
+    const double times = static_cast<double>(curve.back().bytes - curve.front().bytes) /
+                         static_cast<double>(pins->finding.bytes);
+    const auto scaled = [&](std::optional<Bytes> rate) {
+      return rate ? std::optional<Bytes>(std::llround(times * static_cast<double>(*rate))) : std::nullopt;
+    };
+    finding.bytes = curve.back().bytes - curve.front().bytes;
+    finding.bytes_per_step = scaled(pins->finding.bytes_per_step);
+    finding.bytes_per_second = scaled(pins->finding.bytes_per_second);
+    finding.onset = pins->finding.onset;
+    finding.shape = Shape::linear;
+  } else if (!climbs && finding.is_climbing()) {
+    level_off(finding);
+  }
+  if (finding.window) finding.step = pins->finding.step;
+}
+
+}  // namespace
+
+Findings findings_in(const Series& series, const JudgeOptions& options) {
+  std::vector<Growth> growths = growths_in(series, options.step_loop);
+  for (Growth& growth : growths) {
+    if (growth.finding.kind == Kind::fragmentation) settle_fragmentation(growth, growths, options.min_growth);
+  }
+  std::vector<Finding> candidates = released_climbs_in(series, options.step_loop);
+  std::vector<Finding> unclear;
+  for (const Growth& growth : growths) {
+    Finding finding = growth.finding;
+    if (!growth.run.trains() && is_released_after(growth.run, finding.metric, finding.bytes)) continue;
+    if (growth.role == Role::unclear && finding.is_climbing()) unclear.push_back(finding);
+    if (growth.role != Role::main && finding.is_climbing()) level_off(finding);
+    candidates.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(candidates, std::greater{}, [](const Finding& finding) {
+    return explanatory_weight(finding.metric, static_cast<double>(finding.bytes));
+  });
+
+  std::map<Metric, Bytes> least;
+  for (const Metric metric : all_metrics) least[metric] = least_finding(series, metric, options.min_growth);
+  const auto is_news = [&](const Finding& finding) {
+    if (finding.bytes < least[finding.metric]) return false;
+    if (finding.metric == Metric::host_pss) return !is_accounted_for(finding, candidates);
+    return std::ranges::none_of(candidates, [&](const Finding& other) {
+      return other.bytes >= least[other.metric] && restates(finding, other);
+    });
+  };
+  Findings findings;
+  for (const Finding& finding : candidates) {
+    if (is_news(finding) &&
+        std::ranges::none_of(findings.all, [&](const Finding& earlier) { return repeats(finding, earlier); }))
+      findings.all.push_back(finding);
+  }
+  std::ranges::stable_partition(findings.all, &Finding::is_climbing);
+  if (const auto open = std::ranges::find_if(unclear, is_news); open != unclear.end())
+    findings.unclear = *open;
+  return findings;
+}
+
+}  // namespace membisect

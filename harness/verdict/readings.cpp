@@ -1,0 +1,99 @@
+#include "harness/verdict/readings.hpp"
+
+#include <algorithm>
+
+#include "harness/verdict/trend.hpp"
+
+namespace membisect {
+namespace {
+
+std::vector<Reading> over_loop(const LoopRun& run, const auto& bytes_in) {
+  std::vector<Reading> readings;
+  readings.reserve(run.samples.size());
+  for (const Sample* sample : run.samples) readings.push_back({sample->iteration, bytes_in(*sample)});
+  return readings;
+}
+
+/// Whether `whole` rose by at least half as much as `part`, once the start was over.
+bool keeps_up(const std::vector<Reading>& whole, const std::vector<Reading>& part) {
+  if (part.size() < fewest_readings) return false;
+  const std::size_t from = part.size() / 4;
+  return 2 * (whole.back().bytes - whole[from].bytes) >= part.back().bytes - part[from].bytes;
+}
+
+std::vector<Reading> zeroed(std::vector<Reading> readings) {
+  for (Reading& reading : readings) reading.bytes = 0;
+  return readings;
+}
+
+std::vector<Reading> resident(const LoopRun& run) {
+  return over_loop(run, [](const Sample& sample) { return sample.anonymous - sample.import_anonymous; });
+}
+
+/// A heap that follows its peak is not fragmented, nor is one that has given its holes' pages back.
+std::vector<Reading> unusable(const LoopRun& run) {
+  const Sample* next = run.samples.front() + 1;
+  Bytes most_in_use = run.samples.front()->heap;
+  const auto slack = over_loop(run, [&](const Sample& sample) {
+    for (; next <= &sample; ++next) most_in_use = std::max(most_in_use, next->heap_peak);
+    return std::max<Bytes>(0, sample.reserved - sample.import_heap - most_in_use);
+  });
+  return keeps_up(resident(run), slack) ? slack : zeroed(slack);
+}
+
+/// Pages also become resident when memory that the program had all along is filled, or copied after a fork.
+/// That is no growth, and shows in mappings that stay as they were.
+std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
+  const bool has_own = run.samples.back()->anonymous != unmeasured;
+  auto own = resident(run);
+  if (!has_own || !keeps_up(figures_of(run, &Sample::mapped), own)) own = zeroed(own);
+  // The tree is sampled more coarsely than the process, so it is used only where it shows more.
+  auto tree = tree_readings(series, run, &TreeSample::private_pss);
+  for (Reading& reading : tree) {
+    reading.bytes -=
+        (*std::ranges::lower_bound(run.samples, reading.step, {}, &Sample::iteration))->import_anonymous;
+  }
+  const bool has_others =
+      (series.processes.size() > 1 && !run.is_in_worker()) || run.loop->kind == LoopKind::clock;
+  const std::int64_t last = run.loop->iterations;
+  if (has_others && keeps_up(tree_readings(series, run, &TreeSample::mapped), tree) &&
+      rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last))
+    return tree;
+  return has_own ? own : std::vector<Reading>{};
+}
+
+}  // namespace
+
+Bytes live_bytes(const Sample& sample, Metric metric) {
+  if (metric == Metric::cpu_tensors) return std::max<Bytes>(0, sample.tensors);
+  return metric == Metric::host_shared ? sample.shared : sample.heap;
+}
+
+std::vector<Reading> figures_of(const LoopRun& run, std::int64_t Sample::*figure) {
+  return over_loop(run, [&](const Sample& sample) { return sample.*figure; });
+}
+
+std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
+                                   std::int64_t TreeSample::*figure) {
+  std::vector<Reading> readings;
+  for (const TreeSample& sample : series.tree) {
+    const auto next = std::ranges::upper_bound(run.samples, sample.time, {}, &Sample::time);
+    if (next == run.samples.begin() || next == run.samples.end()) continue;
+    const std::int64_t step = (*std::prev(next))->iteration;
+    if (readings.empty() || readings.back().step < step) readings.push_back({step, sample.*figure});
+  }
+  return readings;
+}
+
+std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric) {
+  const Sample& last = *run.samples.back();
+  if (metric == Metric::host_pss) return newly_resident(series, run);
+  if (metric == Metric::host_reserved)
+    return last.reserved == unmeasured ? std::vector<Reading>{} : unusable(run);
+  if ((metric == Metric::cpu_tensors && last.tensors == unmeasured) ||
+      (metric == Metric::host_shared && last.shared == unmeasured))
+    return {};
+  return over_loop(run, [&](const Sample& sample) { return live_bytes(sample, metric); });
+}
+
+}  // namespace membisect

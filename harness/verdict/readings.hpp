@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "harness/verdict/loop_runs.hpp"
+
+namespace membisect {
+
+/// The readings of a metric over a loop; none when it was not measured there. Those of `host.reserved` are
+/// the part that exceeds the most that was ever in use.
+std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric);
+
+/// What a sample has in use, for the metrics that count live bytes.
+Bytes live_bytes(const Sample& sample, Metric metric);
+
+/// Any figure of the process, or of the whole tree, over a loop's iterations.
+std::vector<Reading> figures_of(const LoopRun& run, std::int64_t Sample::*figure);
+std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
+                                   std::int64_t TreeSample::*figure);
+
+}  // namespace membisect

@@ -1,0 +1,73 @@
+#include "reports/remedy.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+struct KnownHolder {
+  std::string_view name;
+  std::string_view remedy;
+};
+
+constexpr std::array known_holders{
+    KnownHolder{
+        "itertools.cycle",
+        "itertools.cycle keeps every item for its next pass; iterate the loader afresh in a loop instead"},
+    KnownHolder{"._models'",
+                "the accelerator keeps every model that it prepares; prepare one and reuse it, or call "
+                "free_memory()"},
+    KnownHolder{"in evaluation_loop()",
+                "the Trainer gathers all outputs for every sample; return only the logits from compute_loss, "
+                "or set preprocess_logits_for_metrics or batch_eval_metrics"},
+    KnownHolder{"_hooks", "a hook is added in each step; register it once, or remove() its handle"},
+    KnownHolder{"_lru_cache_wrapper",
+                "the cache keeps its arguments and results; give it a maxsize, or a key that repeats"},
+};
+
+std::string_view by_holder(const Finding& finding, const Holder& holder) {
+  const auto* known = std::ranges::find_if(
+      known_holders, [&](const KnownHolder& one) { return contains(holder.text, one.name); });
+  if (known != known_holders.end()) return known->remedy;
+  switch (holder.kind) {
+    case HolderKind::graph:
+      if (finding.kind == Kind::leak)
+        return "keep loss.item() or tensor.detach(), not the tensor with its graph; evaluate under "
+               "torch.no_grad()";
+      return "each forward pass keeps its activations until backward; call backward after each, or use "
+             "torch.no_grad() if none is needed";
+    case HolderKind::native:
+      return "no Python object holds it, so it is likely a library's doing; bisect against an older or newer "
+             "release";
+    case HolderKind::processes:
+      return "each step starts processes that never end; create the DataLoader or pool once, or shut it down";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+std::string remedy_for(const Finding& finding) {
+  if (finding.kind == Kind::fragmentation)
+    return "small blocks that are kept pin the holes left by large ones; write results into one tensor made "
+           "beforehand, or set MALLOC_MMAP_THRESHOLD_=65536";
+  if (finding.kind == Kind::garbage)
+    return "break the reference cycle, with del or a weakref, or call gc.collect() every few steps";
+  if (finding.kind == Kind::leak && !finding.is_climbing()) return "";
+  if (const auto remedy = finding.held_by ? by_holder(finding, *finding.held_by) : ""; !remedy.empty())
+    return std::string(remedy);
+  if (finding.kind == Kind::peak)
+    return "make the largest step smaller: bound a batch by its total size, or split it and add up the "
+           "gradients";
+  if (finding.metric == Metric::host_shared)
+    return "a batch from a worker is shared memory and holds a file descriptor; keep a clone() of it instead";
+  if (finding.kind == Kind::accumulation)
+    return "reduce each result as it comes, to a number or a running total, rather than gathering them all";
+  return "keep less of each step, such as a number from item(), or bound or clear what holds it";
+}
+
+}  // namespace membisect

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "model/finding.hpp"
+
+namespace membisect {
+
+/// What most often cures such a finding, in a sentence. Empty when it needs no cure.
+std::string remedy_for(const Finding& finding);
+
+}  // namespace membisect

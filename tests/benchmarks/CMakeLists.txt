@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+add_executable(benchmarks allocation_benchmark.cpp judge_benchmark.cpp)
+target_compile_options(benchmarks PRIVATE -O2)
+target_compile_definitions(benchmarks PRIVATE BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${TEST_PYTHON}")
+target_link_libraries(benchmarks PRIVATE harness_runner benchmark::benchmark_main)
