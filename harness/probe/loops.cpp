@@ -25,6 +25,7 @@ std::array<Loop, 16384> loops;
 std::int64_t loop_count = 0;
 std::int64_t first_sample_at = 0;
 std::int64_t time_spent = 0;
+std::int64_t counted_at = 0;
 std::int64_t last_step = 0;
 
 /// Every iteration at first, then 64 samples each time the count doubles: under a thousand for ten million
@@ -64,7 +65,11 @@ void sample_loop(std::int64_t id) {
   if (loop.iterations == 0)
     record("loop", {id, source.line, loop_around(id)}, {source.kind, source.function, source.path});
   cancel_import();
-  count_python_objects();
+  // Counting is most of a sample's cost. A call can do with what the loop around it has just counted.
+  if (strcmp(source.kind, "call") != 0 || counted_at <= loop.sampled_at) {
+    count_python_objects();
+    counted_at = start;
+  }
   sample({id, loop.iterations, loop.entries});
   const std::int64_t now = monotonic_nanoseconds();
   time_spent += now - start;

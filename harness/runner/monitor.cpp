@@ -48,8 +48,8 @@ std::optional<Seconds> Monitor::poll(pid_t ancestor) {
     most_processes_ = std::max(most_processes_, processes.size());
     counted_twice_ = std::max<Bytes>(0, resident - sample.private_pss);
     is_over = limits_.memory && sample.private_pss > *limits_.memory;
-    // Reading a process's page tables holds up its page faults, so it is kept to 2% of the time.
-    next_tree_sample_ = now + std::max({0.02, 50 * (monotonic_seconds() - now), (now - started_) / 256});
+    // Reading a process's page tables holds up its page faults, so it is kept to 1% of the time.
+    next_tree_sample_ = now + std::max({0.02, 100 * (monotonic_seconds() - now), (now - started_) / 256});
   }
   if (is_over) {
     // No time to clean up, in which it could go on allocating.

@@ -19,8 +19,8 @@ std::string recorded_series(std::int64_t steps) {
                    "kept = []\nfor i in range(" + std::to_string(steps) +
                        "):\n    if i % 100 == 0: kept.append(bytes(200))"}};
   command.environment["MEMBISECT_SERIES"] = file;
-  command.environment["MEMBISECT_AGENT"] = BUILD_DIR "/lib/membisect/agent";
-  command.preload = BUILD_DIR "/lib/membisect/libmembisect_probe.so";
+  command.environment["MEMBISECT_AGENT"] = support_file("agent");
+  command.preload = support_file("libmembisect_probe.so");
   run_captured(command);
   return read_file(file).value_or("");
 }

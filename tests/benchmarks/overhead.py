@@ -34,7 +34,7 @@ bare = [run("bare", python)[0]]
 print("| Tool | Runs | Added to the loop, median | 95% interval |\n|---|---|---|---|")
 for tool in tools:
     added = []
-    for _ in range(rounds if tool == "membisect" else max(3, rounds // 4)):
+    for _ in range(rounds if tool == "membisect" else max(3, rounds // 6)):
         seconds = run(tool, python)[0]
         bare.append(run("bare", python)[0])
         added.append(100 * (seconds / statistics.mean(bare[-2:]) - 1))
