@@ -1,44 +1,54 @@
-"""What each tool adds to a training loop: overhead.py MEMBISECT ENV [ROUNDS [TOOL...]]
+"""What each tool adds to a training loop: overhead.py MEMBISECT ENV [PAIRS]
 
-Each measured run lies between two bare ones and is compared with their mean, which cancels drift.
+A bare run and a watched one take turns on one core, five steps at a time, so that both meet the same machine.
 """
 
-import random
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-membisect, environment = str(Path(sys.argv[1]).resolve()), sys.argv[2]
-rounds = int(sys.argv[3]) if len(sys.argv) > 3 else 20
-tools = sys.argv[4:] or ["membisect", "memray", "tracemalloc", "torch.profiler"]
+under_membisect = [str(Path(sys.argv[1]).resolve()), "run", sys.argv[2], "--no-diagnose", "--", "python"]
+pairs = int(sys.argv[3]) if len(sys.argv) > 3 else 7
 program = str(Path(__file__).resolve().with_name("small_transformer.py"))
 
 
-def run(tool, python):
-    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as results:
-        output = Path(results, "seconds")
-        launch = (
-            [membisect, "run", environment, "--no-diagnose", "--", "python"]
-            if tool == "membisect"
-            else [python]
-        )
-        subprocess.run([*launch, program, tool, str(output)], cwd=work, check=True, capture_output=True)
-        seconds, python = output.read_text().splitlines()
-    return float(seconds), python
+def environments_python(work, outside):
+    code = "import sys; open(sys.argv[1], 'w').write(sys.executable)"
+    subprocess.run([*under_membisect, "-c", code, outside / "python"], cwd=work, capture_output=True)
+    return (outside / "python").read_text()
 
 
-_, python = run("membisect", None)
-bare = [run("bare", python)[0]]
-print("| Tool | Runs | Added to the loop, median | 95% interval |\n|---|---|---|---|")
-for tool in tools:
-    added = []
-    for _ in range(rounds if tool == "membisect" else max(3, rounds // 6)):
-        seconds = run(tool, python)[0]
-        bare.append(run("bare", python)[0])
-        added.append(100 * (seconds / statistics.mean(bare[-2:]) - 1))
-    medians = sorted(statistics.median(random.choices(added, k=len(added))) for _ in range(2000))
-    interval = f"{medians[50]:.1f} to {medians[-50]:.1f}%"
-    print(f"| {tool} | {len(added)} | {statistics.median(added):.1f}% | {interval} |", flush=True)
-print(f"The bare loop takes {statistics.median(bare):.2f} s.")
+def run_pair(tool, python, work, outside):
+    """The seconds of the bare loop and of the watched one."""
+    launches = {"bare": [python], tool: under_membisect if tool == "membisect" else [python]}
+    turns = [outside / "first", outside / "second"]
+    runs = [
+        subprocess.Popen([*launch, program, name, outside / name, *order], cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        for (name, launch), order in zip(launches.items(), (turns, turns[::-1]))
+    ]
+    try:
+        if any(run.wait(timeout=300) != 0 for run in runs):
+            sys.exit(f"the pair with {tool} failed")
+    finally:
+        for run in runs:
+            run.terminate()
+    return [float((outside / name).read_text()) for name in launches]
+
+
+with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as folder:
+    outside = Path(folder)
+    python = environments_python(work, outside)
+    os.mkfifo(outside / "first")
+    os.mkfifo(outside / "second")
+    print("| Tool | Pairs | Added to the loop, median | Range |\n|---|---|---|---|")
+    bare = []
+    for tool in ("membisect", "memray", "tracemalloc", "torch.profiler"):
+        times = [run_pair(tool, python, work, outside) for _ in range(pairs if tool == "membisect" else 3)]
+        bare += [alone for alone, _ in times]
+        added = sorted(100 * (watched / alone - 1) for alone, watched in times)
+        spread = f"{added[0]:.1f} to {added[-1]:.1f}%"
+        print(f"| {tool} | {len(added)} | {statistics.median(added):.1f}% | {spread} |", flush=True)
+    print(f"The bare loop takes {statistics.median(bare):.2f} s.")

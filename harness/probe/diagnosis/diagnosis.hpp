@@ -9,7 +9,7 @@ namespace membisect::probe {
 // The diagnostic run: follows one finding to its line and its holder, records them, and waits to be stopped.
 // In any other run these do nothing.
 
-/// From MEMBISECT_DIAGNOSE, which docs/formats.md describes.
+/// From MEMBISECT_DIAGNOSE, which `plan_for` writes.
 void read_diagnosis_plan();
 
 /// The native functions of the agent's examiner by name, or None.
