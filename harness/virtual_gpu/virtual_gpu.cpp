@@ -1,0 +1,202 @@
+#include "harness/virtual_gpu/virtual_gpu.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <memory>
+#include <tuple>
+
+#include "harness/system/installation.hpp"
+#include "harness/system/process.hpp"
+#include "harness/virtual_gpu/shared_state.hpp"
+#include "harness/virtual_gpu/stand_ins.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+using namespace virtual_gpu;
+using Parts = std::array<int, 3>;
+
+constexpr std::string_view default_driver = "580.65.06";
+
+/// The first branch of the driver that came with each release of CUDA.
+constexpr std::array<std::pair<int, int>, 11> cuda_of_branch{{{525, 12000},
+                                                              {530, 12010},
+                                                              {535, 12020},
+                                                              {545, 12030},
+                                                              {550, 12040},
+                                                              {555, 12050},
+                                                              {560, 12060},
+                                                              {570, 12080},
+                                                              {575, 12090},
+                                                              {580, 13000},
+                                                              {590, 13010}}};
+
+Parts parts_of(std::string_view version) {
+  Parts parts{};
+  const auto words = split(version, '.');
+  for (std::size_t index = 0; index < std::min(words.size(), parts.size()); ++index) {
+    std::from_chars(words[index].data(), words[index].data() + words[index].size(), parts[index]);
+  }
+  return parts;
+}
+
+template <std::size_t size>
+void set_text(std::array<char, size>& field, std::string_view text) {
+  text.copy(field.data(), size - 1);
+}
+
+template <std::size_t size>
+std::string text_of(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
+
+/// The folder that holds torch, or where the interpreter would install it.
+OrUnavailable<fs::path> find_site_packages(const fs::path& python) {
+  const Output output = run_captured(
+      {.arguments =
+           {python, "-c",
+            "import sys; sys.path[:] = filter(None, sys.path)\n"
+            "import importlib.util, os, sysconfig\n"
+            "origin = getattr(importlib.util.find_spec('torch'), 'origin', None)\n"
+            "print(os.path.dirname(os.path.dirname(origin)) if origin else sysconfig.get_path('platlib'))"}},
+      60);
+  if (output.status.succeeded()) return fs::path(last_lines(output.out, 1));
+  return Unavailable{fmt::format("{} does not run: {}", python.string(), last_lines(output.errors, 1))};
+}
+
+/// The version of one of NVIDIA's wheels that the installed torch requires, or nothing.
+std::string required_by_torch(const fs::path& site_packages, std::string_view wheel) {
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(site_packages, missing)) {
+    if (!entry.path().filename().string().starts_with("torch-")) continue;
+    const std::string metadata = read_file(entry.path() / "METADATA").value_or("");
+    for (const std::string_view line : split(metadata, '\n')) {
+      const auto pin = line.find("==");
+      if (line.starts_with(fmt::format("Requires-Dist: {}", wheel)) && pin < line.find(';')) {
+        return std::string(line.substr(pin + 2));
+      }
+    }
+  }
+  return "";
+}
+
+Machine machine_for(const VirtualGpuPlan& plan, const fs::path& site_packages) {
+  const auto version = [&](const std::string& planned, std::string_view wheel, std::string_view usual) {
+    const std::string known = planned.empty() ? required_by_torch(site_packages, wheel) : planned;
+    return parts_of(known.empty() ? usual : known);
+  };
+  const GpuProfile& card = plan.profile;
+  const Parts cuda = parts_of(plan.cuda);
+  const Parts cudnn = version(plan.cudnn, "nvidia-cudnn", "9.10.2");
+  const Parts nccl = version(plan.nccl, "nvidia-nccl", "2.27.5");
+  Machine machine{.device_count = plan.count,
+                  .major = card.major,
+                  .minor = card.minor,
+                  .memory = card.memory,
+                  .multiprocessors = card.multiprocessors,
+                  .threads_per_multiprocessor = card.threads_per_multiprocessor,
+                  .blocks_per_multiprocessor = card.blocks_per_multiprocessor,
+                  .shared_memory_per_multiprocessor = static_cast<int>(card.shared_memory_per_multiprocessor),
+                  .shared_memory_per_block = static_cast<int>(card.shared_memory_per_block),
+                  .l2_cache = static_cast<int>(card.l2_cache),
+                  .cuda = cuda[0] * 1000 + cuda[1] * 10,
+                  .cudnn = cudnn[0] * (cudnn[0] < 9 ? 1000 : 10000) + cudnn[1] * 100 + cudnn[2],
+                  .cudnn_parts = cudnn,
+                  .cublas_parts = version(plan.cublas, "nvidia-cublas", plan.cuda),
+                  .nccl = nccl[0] * 10000 + nccl[1] * 100 + nccl[2]};
+  const std::string_view driver = plan.driver.empty() ? default_driver : plan.driver;
+  set_text(machine.product, card.product);
+  set_text(machine.driver, driver);
+  for (const auto& [branch, release] : cuda_of_branch) {
+    if (parts_of(driver)[0] >= branch) machine.driver_cuda = release;
+  }
+  return machine;
+}
+
+std::optional<Unavailable> objection_to(const VirtualGpuPlan& plan) {
+#ifndef __x86_64__
+  return Unavailable{"the virtual GPU runs only on x86-64"};
+#endif
+  if (!fs::exists(support_file("") / device_library)) {
+    return Unavailable{
+        "this build has no virtual GPU, for want of NVIDIA's headers; run ci/setup, then ci/build"};
+  }
+  if (plan.count < 1 || plan.count > most_devices) {
+    return Unavailable{fmt::format("the virtual GPU has 1 to {} cards, not {}", most_devices, plan.count)};
+  }
+  if (const int major = parts_of(plan.cuda)[0]; major != 12 && major != 13) {
+    return Unavailable{fmt::format("the virtual GPU runs builds for CUDA 12 and 13, not '{}'", plan.cuda)};
+  }
+  if (plan.scratch.string().find_first_of(":;") != std::string::npos) {
+    return Unavailable{fmt::format("libraries cannot be loaded from {}, which has a colon or a semicolon",
+                                   plan.scratch.string())};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+OrUnavailable<VirtualGpuLaunch> prepare_virtual_gpu(const VirtualGpuPlan& plan) {
+  if (auto objection = objection_to(plan)) return *objection;
+  const auto found = find_site_packages(plan.python);
+  if (const auto* unavailable = std::get_if<Unavailable>(&found)) return *unavailable;
+  const auto& site_packages = std::get<fs::path>(found);
+
+  const fs::path scratch = fs::absolute(plan.scratch);
+  const fs::path libraries = scratch / "lib";
+  fs::create_directories(libraries);
+  fs::create_directories(scratch / messages_folder);
+  const auto state = std::make_unique<SharedState>();
+  state->machine = machine_for(plan, site_packages);
+  write_file(scratch / state_file, {reinterpret_cast<const char*>(state.get()), sizeof(SharedState)});
+
+  // All are preloaded, since torch's own search path would otherwise lead to NVIDIA's files where those are
+  // installed. LD_PRELOAD cannot quote a space, but finds a bare name through LD_LIBRARY_PATH.
+  const fs::path prefix = contains(libraries.string(), " ") ? fs::path() : libraries;
+  fs::create_symlink(support_file(device_library), libraries / device_library);
+  std::vector<std::string> preloaded{prefix / device_library};
+  for (const auto& [name, library] : plan_stand_ins(site_packages, parts_of(plan.cuda)[0])) {
+    write_file(libraries / name, link_stubs(name, library));
+    preloaded.push_back(prefix / name);
+  }
+
+  // What is compiled or tuned for a virtual card must not reach the caches that real ones use.
+  return VirtualGpuLaunch{.preload = join(preloaded, ":"),
+                          .library_path = libraries,
+                          .variables = {{folder_variable, scratch},
+                                        {"USE_PYTORCH_KERNEL_CACHE", "0"},
+                                        {"TORCHINDUCTOR_CACHE_DIR", scratch / "inductor"},
+                                        {"TRITON_CACHE_DIR", scratch / "triton"}}};
+}
+
+VirtualGpuReport read_virtual_gpu_report(const fs::path& scratch) {
+  const std::string bytes = read_file(scratch / state_file).value_or("");
+  if (bytes.size() != sizeof(SharedState))
+    return {.unsupported = {"the virtual GPU's record of the trial is lost"}};
+  const auto state = std::make_unique<SharedState>();
+  std::memcpy(static_cast<void*>(state.get()), bytes.data(), bytes.size());
+
+  VirtualGpuReport report{.exact_reads = state->exact_reads};
+  const auto add = [&](NoteKind kind, const std::string& site, const std::string& name, std::int64_t count) {
+    if (kind == NoteKind::Unsupported) {
+      report.unsupported.push_back(name);
+    } else if (kind != NoteKind::None) {
+      report.guessed.push_back({site, name, count, kind == NoteKind::SteeringGuess});
+    }
+  };
+  for (const Note& note : state->notes) add(note.kind, text_of(note.site), text_of(note.name), note.count);
+  for (const NoteKind kind : {NoteKind::Guess, NoteKind::SteeringGuess, NoteKind::Unsupported}) {
+    const std::int64_t count = state->unlisted[static_cast<std::size_t>(kind)];
+    if (count > 0) add(kind, "", "others", count);
+  }
+  std::ranges::sort(report.guessed, {}, [](const GuessedRead& read) {
+    return std::tuple(!read.may_steer, -read.count, read.site, read.function);
+  });
+  return report;
+}
+
+}  // namespace membisect
