@@ -15,3 +15,8 @@ if(EXISTS ${NVIDIA_HEADERS}/headers.txt)
 else()
   message(WARNING "Building without the virtual GPU: run ci/setup to fetch NVIDIA's headers.")
 endif()
+
+# Inside the agent, so that its files do not count as the user's.
+foreach(file __init__.py fates.py memory.py operators.py reads.py)
+  configure_file(shadow/${file} ${MEMBISECT_SUPPORT_DIR}/agent/shadow/${file} COPYONLY)
+endforeach()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from importlib import import_module
 
 from .imports import is_library
 
@@ -25,6 +27,8 @@ class Adapters:
             "torch.distributed.distributed_c10d": self.learn_rank,
             "transformers.trainer_pt_utils": self.follow_gathered_outputs,
         }
+        if "MEMBISECT_VIRTUAL_GPU" in os.environ:
+            self.waiting["torch.cuda"] = self.shadow_virtual_gpu
 
     def apply(self) -> None:
         for name in [name for name in self.waiting if sys.modules.get(name) is not None]:
@@ -39,6 +43,10 @@ class Adapters:
             return code or compile(source, path, mode, dont_inherit=True)
 
         runpy["compile"] = compile_marked
+
+    def shadow_virtual_gpu(self, _cuda: dict[str, Any]) -> None:
+        """The build copies harness/virtual_gpu/shadow into this package."""
+        import_module(".shadow", __package__).install(is_library)
 
     def learn_rank(self, distributed: dict[str, Any]) -> None:
         """A rank that torch.multiprocessing started has no RANK in its environment."""

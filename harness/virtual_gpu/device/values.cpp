@@ -163,12 +163,10 @@ STAND_IN std::size_t membisect_most_kept_bytes() {
   return is_kept(most_kept_bytes) ? most_kept_bytes : tiny_bytes;
 }
 
-/// Returns how many reads were answered with zeros since the last call.
+/// Returns how many reads were answered with zeros on this thread so far.
 STAND_IN int membisect_set_operation(Operation next) {
   operation = next;
-  const int count = blind_reads;
-  blind_reads = 0;
-  return count;
+  return blind_reads;
 }
 
 STAND_IN void membisect_note_exact_read() { ++shared().exact_reads; }

@@ -1,0 +1,25 @@
+"""Gives small tensors on the virtual GPU their real values, and counts the reads of all others.
+
+No kernel runs on the virtual GPU. So after each operator has done its allocating there, the shadow does it
+again on the CPU, in the host pages behind the same addresses.
+"""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import torch
+
+from . import operators, reads
+from .memory import Memory
+
+
+def install(is_library: Callable[[str], bool]) -> None:
+    def start() -> None:
+        memory = Memory()
+        reader = reads.Reader(memory, is_library)
+        reader.watch_conversions()
+        operators.intercept(memory, reader)
+
+    # A process that never uses the card, such as torchrun, is spared the cost.
+    torch.cuda._lazy_call(start)
