@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "bisect/gpu_outcomes.hpp"
 #include "harness/diagnosis/diagnostician.hpp"
 #include "harness/runner/monitor.hpp"
+#include "harness/verdict/cards.hpp"
 #include "harness/verdict/forecast.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
@@ -53,9 +55,9 @@ class Bisection {
 
   BisectResult run() {
     const Seconds started = monotonic_seconds();
-    const std::vector<Lock> locks = bench_.resolve_ends({options_.good, options_.bad});
+    const std::vector<Lock> locks = bench_.resolve_ends({options_.good, options_.bad}, options_.gpus);
     result_.good = locks[0];
-    result_.bad = locks[1];
+    result_.bad = bad_lock_ = locks[1];
     Limits first = options_.limits;
     first.until_settled = !first.steps && !first.duration;
     result_.conclusion = compare_ends(first);
@@ -66,6 +68,8 @@ class Bisection {
                                 " changed while the trials ran, so they did not all run the same "
                                 "program; run the same command again"};
     }
+    if (result_.bad.is_virtual)
+      limit_to_what_virtual_gpus_show(result_.conclusion, point_of(result_.good), point_of(result_.bad));
     result_.seconds = monotonic_seconds() - started;
     return result_;
   }
@@ -73,11 +77,13 @@ class Bisection {
  private:
   void diagnose(Finding& finding) {
     Conclusion& conclusion = result_.conclusion;
-    if (conclusion.outcome == Outcome::inconclusive || conclusion.outcome == Outcome::reversed) return;
+    if (conclusion.outcome == Outcome::inconclusive || conclusion.outcome == Outcome::reversed ||
+        conclusion.outcome == Outcome::capacity)
+      return;
     const Patient good{result_.good, ends_.at("good"), "the good end"};
     const std::string before = describe(finding);
     Diagnostician diagnostician(bench_, options_.limits, options_.fresh ? Reuse::never : Reuse::if_it_ran);
-    diagnostician.diagnose(finding, {result_.bad, ends_.at("bad"), "the bad end"},
+    diagnostician.diagnose(finding, {bad_lock_, ends_.at("bad"), "the bad end"},
                            conclusion.outcome == Outcome::workload ? nullptr : &good);
     result_.diagnostic_runs = diagnostician.runs();
     for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
@@ -94,28 +100,35 @@ class Bisection {
     Measured measured =
         bench_.measure_end(lock, limits, options_.fresh ? Reuse::never : Reuse::if_it_ran, label);
     const Judgement judgement = judge(measured.trial, {.step_loop = focus_.step_loop});
-    const bool ran = is_measurement(measured.trial.ending);
+    const auto guess = steering_guess_in(measured.trial.series);
+    const bool ran = is_measurement(measured.trial.ending) && !guess;
+    if (result_.measured_on == "cpu") result_.measured_on = measured.trial.series.measured_on();
     record({spec.label, ran ? side + " end" : "skipped", judgement.reason}, &measured);
     if (ran) return ends_[side] = std::move(measured.trial);
     result_.log_tail = measured.trial.log_tail;
     result_.log = measured.trial.log;
     broken_end_ = fmt::format("the {} end ({}) did not run: {}", side, spec.label, measured.trial.problem);
+    if (guess) broken_end_ = fmt::format("at the {} end ({}), {}", side, spec.label, *guess);
     return std::nullopt;
   }
 
   Conclusion compare_ends(const Limits& first) {
-    const auto bad = measure_end(result_.bad, first, "bad", options_.bad);
+    auto bad = measure_end(result_.bad, first, "bad", options_.bad);
     if (!bad) return {Outcome::inconclusive, broken_end_};
     limits_ = learnt_from(*bad, first);
     result_.steps = judge(*bad, {.step_loop = focus_.step_loop}).steps;
     const auto good = measure_end(result_.good, limits_, "good", options_.good);
     if (!good) return {Outcome::inconclusive, broken_end_};
 
+    if (const auto shortage = shortage_on_bad_card(*good, *bad); shortage && !result_.bad.hardware.empty()) {
+      if (!move_bad_end_to_good_card(*bad)) return {Outcome::inconclusive, broken_end_};
+      if (!find_signature(*good, *bad, focus_)) return lack_of_capacity(*shortage);
+    }
     if (const auto signature = find_signature(*good, *bad, focus_)) {
       result_.finding = signature->finding;
       if (bad->ending != Ending::oom && signature->finding.is_climbing())
         result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
-      trials_ = {{point_of(result_.good), *good}, {point_of(result_.bad), *bad}};
+      trials_ = {{point_of(result_.good), *good}, {point_of(bad_lock_), *bad}};
       return search_for_all(*signature, space_between(*good, *bad));
     }
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
@@ -134,6 +147,27 @@ class Bisection {
       conclusion.reason += fmt::format(
           "; they were stopped in the loop at {}, so if that only loads data, name the main loop with --step",
           loop->loop->place());
+    }
+    return conclusion;
+  }
+
+  /// An OOM hides what the bad end's software needs. The good end's card has room to show it.
+  bool move_bad_end_to_good_card(Trial& bad) {
+    bad_lock_.hardware["gpu"] = result_.good.hardware["gpu"];
+    const EnvSpec spec{.label = options_.bad.label + " on the " + bad_lock_.hardware["gpu"]};
+    const auto moved = point_of(bad_lock_) == point_of(result_.good)
+                           ? ends_.at("good")
+                           : measure_end(bad_lock_, limits_, "bad", spec);
+    if (moved) bad = *moved;
+    return moved.has_value();
+  }
+
+  Conclusion lack_of_capacity(const Shortage& shortage) {
+    result_.finding = shortage.finding;
+    Conclusion conclusion{Outcome::capacity, shortage.reason};
+    for (const std::string& factor : differing_factors(point_of(result_.good), point_of(bad_lock_))) {
+      if (!is_package_factor(factor) || bench_.resolver().roots().contains(factor))
+        conclusion.cleared.push_back(factor);
     }
     return conclusion;
   }
@@ -175,7 +209,7 @@ class Bisection {
   }
 
   SearchSpace space_between(const Trial& good, const Trial& bad) {
-    SearchSpace space{{point_of(result_.good), Result::good}, {point_of(result_.bad), Result::bad}};
+    SearchSpace space{{point_of(result_.good), Result::good}, {point_of(bad_lock_), Result::bad}};
     space.values_between = [this](const auto&... arguments) {
       return bench_.resolver().values_between(arguments...);
     };
@@ -198,9 +232,16 @@ class Bisection {
     });
 
     for (const std::string& factor : differing_factors(space.good.point, space.bad.point)) {
-      const bool leads = !is_package_factor(factor) || bench_.resolver().roots().contains(factor) ||
-                         direct.contains(factor) || factor == "torch";
+      const bool follows_torch = is_library_factor(factor) &&
+                                 value_in(space.good.point, "torch") != value_in(space.bad.point, "torch");
+      const bool leads = (!is_package_factor(factor) && !follows_torch) ||
+                         bench_.resolver().roots().contains(factor) || direct.contains(factor) ||
+                         factor == "torch";
       if (leads) space.leading.push_back(factor);
+    }
+    space.carrier = "torch";
+    for (const std::string_view library : library_factors) {
+      if (!result_.bad.hardware.empty()) space.carried.emplace_back(library);
     }
     // Cheap questions first: variables need no build, and Python needs all of one.
     std::ranges::stable_sort(space.leading, {}, [&](const std::string& factor) {
@@ -257,7 +298,7 @@ class Bisection {
 
   Observation answer(const NextTrial& next, const Signature& signature, const SearchSpace& space) {
     const Question& question = next.question;
-    const auto resolved = bench_.resolver().resolve(question.request);
+    const auto resolved = bench_.resolve(question.request);
     if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
       record({label_of(question.request.target, space), "skipped", "it does not resolve:\n" + refused->why},
              nullptr);
@@ -328,6 +369,7 @@ class Bisection {
   Focus focus_;
   Limits limits_;
   BisectResult result_;
+  Lock bad_lock_;  // the bad end, on the good end's card if its own is too small to show what it needs
   std::string broken_end_;
   std::map<std::string, Trial> ends_;
   std::map<Point, Trial> trials_;  // the latest at each point

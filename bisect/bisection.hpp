@@ -13,6 +13,7 @@ struct BisectOptions {
   std::optional<Metric> metric;
   bool fresh = false;
   bool diagnose = true;
+  GpuChoice gpus = GpuChoice::real_if_there;
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.

@@ -14,8 +14,10 @@ namespace {
 
 constexpr const char* examples = R"(
 ENV is PACKAGE==VERSION,... or a name in membisect.toml, a venv or conda prefix, or 'current'.
+Add gpu=a100 for a card, or write a100-cu128 for that card and the newest torch built for that CUDA.
 
 Examples:
+  membisect --good 4090-cu124 --bad a100-cu128 -- python train.py
   membisect --good numpy==2.2.6 --bad numpy==2.3.1 -- python sample.py
   membisect --good ~/venvs/old --bad ~/venvs/new -- python train.py
   membisect run current -- python train.py
@@ -58,6 +60,12 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_quantity(app, "--timeout", limits.timeout, parse_duration, "10m", "Give up on a trial after this long");
   add_quantity(app, "--memory-limit", limits.memory, parse_size, "4G",
                "Count a trial as out of memory when its processes have more than this");
+  auto* real = app.add_flag_callback(
+      "--real", [&arguments] { arguments.gpus = GpuChoice::real; }, "Never use the virtual GPU");
+  app.add_flag_callback(
+         "--virtual", [&arguments] { arguments.gpus = GpuChoice::virtual_only; },
+         "Use the virtual GPU even where the card is there")
+      ->excludes(real);
   app.add_flag("--no-diagnose", arguments.no_diagnose, "Do not run the workload again to find the line");
   app.add_option_function<std::string>(
       "--step",
@@ -111,9 +119,25 @@ void add_report(CLI::App& app, Arguments& arguments) {
   add_output_options(report, arguments);
 }
 
+void add_env(CLI::App& app, Arguments& arguments) {
+  CLI::App& env = *app.add_subcommand("env", "Look at environments")->require_subcommand(1);
+  CLI::App& show = *env.add_subcommand("show", "Say what an ENV means, and install nothing");
+  show.callback([&arguments] { arguments.subcommand = Subcommand::env_show; });
+  show.add_option("ENV", arguments.environment, "The environment")->required();
+  add_output_options(show, arguments);
+  add_output_options(env, arguments);
+}
+
+void add_doctor(CLI::App& app, Arguments& arguments) {
+  CLI::App& doctor = *app.add_subcommand("doctor", "Say what this machine can do, and what is missing");
+  doctor.callback([&arguments] { arguments.subcommand = Subcommand::doctor; });
+  doctor.add_flag("--offline", arguments.offline, "Do not ask the package index");
+  add_output_options(doctor, arguments);
+}
+
 /// Puts the subcommand first, where the parser wants it, and supplies the default one.
 void lead_with_subcommand(std::vector<std::string>& words) {
-  const std::vector<std::string> names{"bisect", "run", "report"};
+  const std::vector<std::string> names{"bisect", "run", "report", "env", "doctor"};
   std::size_t at = 0;
   while (at < words.size() &&
          (words[at] == "--json" || words[at].starts_with("--state") || words[at].starts_with("--config"))) {
@@ -162,6 +186,8 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   add_bisect(app, arguments);
   add_run(app, arguments);
   add_report(app, arguments);
+  add_env(app, arguments);
+  add_doctor(app, arguments);
   app.footer(examples);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));

@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "harness/gpu/placement.hpp"
 #include "model/finding.hpp"
 #include "model/trial.hpp"
 
 namespace membisect {
 
-enum class Subcommand : std::uint8_t { bisect, run, report };
+enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor };
 
 struct Arguments {
   Subcommand subcommand = Subcommand::bisect;
@@ -21,6 +22,7 @@ struct Arguments {
   std::vector<std::string> command;
   Limits limits;
   bool no_diagnose = false;
+  GpuChoice gpus = GpuChoice::real_if_there;
 
   std::string good;
   std::string bad;
@@ -32,6 +34,7 @@ struct Arguments {
   bool in_place = false;
 
   std::optional<std::int64_t> id;
+  bool offline = false;
 };
 
 /// Nothing when the help or the version was asked for, and has been printed.

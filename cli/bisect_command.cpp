@@ -15,7 +15,8 @@ int bisect_command(const Arguments& arguments) {
                               arguments.limits,
                               arguments.metric,
                               arguments.fresh,
-                              !arguments.no_diagnose};
+                              !arguments.no_diagnose,
+                              arguments.gpus};
   Store store(arguments.state);
   TerminalProgress progress;
   Bench bench(workload, store, progress);

@@ -17,5 +17,7 @@ constexpr int interrupted = 130;
 int bisect_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
+int env_show_command(const Arguments& arguments);
+int doctor_command(const Arguments& arguments);
 
 }  // namespace membisect

@@ -12,9 +12,9 @@ int dispatch(const std::vector<std::string>& words) {
   const auto arguments = parse_arguments(words);
   if (!arguments) return exit_code::answered;
   catch_interrupts();
-  if (arguments->subcommand == Subcommand::run) return run_command(*arguments);
-  return arguments->subcommand == Subcommand::report ? report_command(*arguments)
-                                                     : bisect_command(*arguments);
+  constexpr std::array commands{bisect_command, run_command, report_command, env_show_command,
+                                doctor_command};
+  return commands.at(static_cast<std::size_t>(arguments->subcommand))(*arguments);
 }
 
 int complain(const char* message, int code) {

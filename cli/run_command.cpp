@@ -17,7 +17,7 @@ int run_command(const Arguments& arguments) {
   Bench bench(workload, store, progress);
   if (arguments.in_place) bench.run_in_place();
 
-  RunResult result{.environment = bench.resolve_ends({spec})[0]};
+  RunResult result{.environment = bench.resolve_ends({spec}, arguments.gpus)[0]};
   result.trial = bench.measure_end(result.environment, arguments.limits, Reuse::never, spec.label).trial;
   result.judgement = judge(result.trial, {arguments.min_growth, arguments.limits.step_loop});
   if (!arguments.no_diagnose && result.trial.ending != Ending::mismatch) {

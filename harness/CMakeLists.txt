@@ -1,3 +1,3 @@
-foreach(part system config environments probe series verdict store runner diagnosis)
+foreach(part system config virtual_gpu gpu environments probe series verdict store runner diagnosis)
   add_subdirectory(${part})
 endforeach()

@@ -1,8 +1,32 @@
 #include "model/environment.hpp"
 
+#include <algorithm>
+
 #include "model/text.hpp"
+#include "model/version.hpp"
 
 namespace membisect {
+namespace {
+
+void name_gpu_factors(const Lock& lock, Point& point) {
+  for (const CondaPackage& package : lock.conda) {
+    if (package.name == "cuda-version" || package.name == "pytorch-cuda") point["cuda"] = package.version;
+    if (package.name == "libcublas") point["cublas"] = package.version;
+    if (is_library_factor(package.name)) point[package.name] = package.version;
+  }
+  for (const auto& [name, package] : lock.pip) {
+    const auto factor = nvidia_wheel_factor(name);
+    if (factor) point.erase(name);
+    if (factor && !factor->empty()) point[*factor] = package.version;
+    // `cuda` says which build it is.
+    if (!lock.torch_backend.empty() && package.version.ends_with("+" + lock.torch_backend))
+      point[name] = package.version.substr(0, package.version.find('+'));
+  }
+  if (point.contains("cuda")) point["cuda"] = major_minor(point["cuda"]);
+  point.insert(lock.hardware.begin(), lock.hardware.end());
+}
+
+}  // namespace
 
 std::string package_factor(std::string_view name) {
   std::string factor;
@@ -13,7 +37,28 @@ std::string package_factor(std::string_view name) {
   return factor == "pytorch" ? "torch" : factor;
 }
 
-bool is_package_factor(std::string_view factor) { return factor != "python" && !contains(factor, "."); }
+bool is_library_factor(std::string_view factor) { return std::ranges::count(library_factors, factor) > 0; }
+
+bool is_gpu_factor(std::string_view factor) {
+  return is_library_factor(factor) || std::ranges::count(hardware_factors, factor) > 0;
+}
+
+std::optional<std::string> nvidia_wheel_factor(std::string_view package) {
+  constexpr std::array<std::string_view, 11> others{"cuda-cupti", "cuda-nvrtc", "cufft",    "cufile",
+                                                    "curand",     "cusolver",   "cusparse", "cusparselt",
+                                                    "nvjitlink",  "nvshmem",    "nvtx"};
+  if (package == "cuda-toolkit") return "";
+  if (!package.starts_with("nvidia-")) return std::nullopt;
+  std::string_view name = package.substr(package.find('-') + 1);
+  if (name.size() > 5 && name.substr(name.size() - 5).starts_with("-cu1")) name.remove_suffix(5);
+  if (name == "cuda-runtime") return "cuda";
+  if (is_library_factor(name)) return std::string(name);
+  return std::ranges::count(others, name) > 0 ? std::optional("") : std::nullopt;
+}
+
+bool is_package_factor(std::string_view factor) {
+  return factor != "python" && !contains(factor, ".") && !is_gpu_factor(factor);
+}
 
 Point point_of(const Lock& lock) {
   Point point;
@@ -25,6 +70,7 @@ Point point_of(const Lock& lock) {
         package.url.empty() ? package.version : std::string(trimmed(package.version + " @ " + package.url));
   }
   point["python"] = lock.python_version;
+  if (!lock.hardware.empty()) name_gpu_factors(lock, point);
   // The equals sign tells a variable that is set but empty from one that is absent.
   for (const auto& [name, value] : lock.env) point["env." + name] = "=" + value;
   for (const auto& [name, value] : lock.vars) point["var." + name] = "=" + value;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,7 +16,17 @@ using Settings = std::map<std::string, std::string>;
 /// The factor that a package is: its name as PEP 503 normalises it, and `torch` for conda's `pytorch`.
 std::string package_factor(std::string_view name);
 
-/// False for `python`, `env.NAME` and `var.NAME`.
+/// The factors that say what a trial runs on, and those that are NVIDIA's libraries beneath torch.
+inline constexpr std::array<std::string_view, 4> hardware_factors{"gpu", "gpus", "driver", "allocator"};
+inline constexpr std::array<std::string_view, 4> library_factors{"cuda", "cudnn", "cublas", "nccl"};
+
+bool is_library_factor(std::string_view factor);
+bool is_gpu_factor(std::string_view factor);
+
+/// For one of the wheels that torch's CUDA builds pin: the library factor that it is, or else nothing but "".
+std::optional<std::string> nvidia_wheel_factor(std::string_view package);
+
+/// False for `python`, `env.NAME`, `var.NAME` and the GPU's factors.
 bool is_package_factor(std::string_view factor);
 
 enum class Installer : std::uint8_t { as_in_base, pip, conda };
@@ -35,6 +47,7 @@ struct EnvSpec {
   std::map<std::string, PackageRequest> packages;  // by factor
   Settings env;
   Settings vars;
+  Settings gpu;  // by factor
 };
 
 struct CondaPackage {
@@ -62,10 +75,14 @@ struct Lock {
   std::filesystem::path existing_python;  // set when this is the user's own environment, run as it stands
   Settings env;
   Settings vars;
+  Settings hardware;  // by factor; empty without a GPU
+  bool is_virtual = false;
+  std::string torch_backend;  // "cu126" when torch comes from PyTorch's own index
 };
 
 /// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
-/// version, behind `conda:` when conda installs it.
+/// version, behind `conda:` when conda installs it. With a GPU, the library factors stand in for NVIDIA's
+/// wheels.
 using Point = std::map<std::string, std::string>;
 
 constexpr std::string_view conda_mark = "conda:";

@@ -25,8 +25,9 @@ std::string amount_of(const Finding& finding) {
 }  // namespace
 
 std::string_view name_of(Metric metric) {
-  return std::array{"cpu.tensors", "host.heap", "host.reserved", "host.shared", "host.pss"}.at(
-      static_cast<std::size_t>(metric));
+  return std::array{"cuda.allocated", "cuda.reserved", "cuda.external", "cuda.pinned", "cpu.tensors",
+                    "host.heap",      "host.reserved", "host.shared",   "host.pss"}
+      .at(static_cast<std::size_t>(metric));
 }
 
 std::string_view name_of(Kind kind) {
@@ -47,6 +48,8 @@ std::string describe(const Finding& finding) {
   std::string text = amount_of(finding);
   text += fmt::format(" in {}", name_of(finding.metric));
   if (finding.rank) text += fmt::format(", rank {}", *finding.rank);
+  if (finding.device.value_or(0) != finding.rank.value_or(0) && finding.device)
+    text += fmt::format(", device {}", *finding.device);
   if (finding.process == "worker") text += ", in a worker process";
   return text;
 }

@@ -11,13 +11,31 @@
 
 namespace membisect {
 
-enum class Metric : std::uint8_t { cpu_tensors, host_heap, host_reserved, host_shared, host_pss };
-inline constexpr std::array all_metrics{Metric::cpu_tensors, Metric::host_heap, Metric::host_reserved,
-                                        Metric::host_shared, Metric::host_pss};
+enum class Metric : std::uint8_t {
+  cuda_allocated,
+  cuda_reserved,
+  cuda_external,
+  cuda_pinned,
+  cpu_tensors,
+  host_heap,
+  host_reserved,
+  host_shared,
+  host_pss
+};
+inline constexpr std::array all_metrics{Metric::cuda_allocated, Metric::cuda_reserved, Metric::cuda_external,
+                                        Metric::cuda_pinned,    Metric::cpu_tensors,   Metric::host_heap,
+                                        Metric::host_reserved,  Metric::host_shared,   Metric::host_pss};
+
+constexpr bool is_on_device(Metric metric) { return metric <= Metric::cuda_external; }
+
+/// Such a metric's growth is fragmentation.
+constexpr bool is_reserve(Metric metric) {
+  return metric == Metric::cuda_reserved || metric == Metric::host_reserved;
+}
 
 /// Whether what grows in `part` grows in `whole` too.
 constexpr bool includes(Metric whole, Metric part) {
-  return whole != part &&
+  return whole != part && !is_on_device(part) &&
          (whole == Metric::host_pss || (whole == Metric::host_heap && part == Metric::cpu_tensors));
 }
 
@@ -52,7 +70,15 @@ struct Window {
 struct Forecast {
   std::string resource;  // such as "the machine's 16.0 GiB"
   std::optional<std::int64_t> steps;
-  Seconds seconds = 0;
+  std::optional<Seconds> seconds;
+};
+
+/// What came of running the program again with another setting of PyTorch's allocator.
+struct Cure {
+  std::string setting;
+  bool works = false;
+  Bytes reserved_before = 0;
+  Bytes reserved_after = 0;
 };
 
 struct Finding {
@@ -65,6 +91,7 @@ struct Finding {
   std::optional<Bytes> bytes_per_step;
   std::string step;  // empty in a program that is sampled over time
   std::optional<std::int64_t> onset;
+  std::optional<std::int64_t> device;
   std::optional<Bytes> bytes_per_second;
   double descriptors_per_step = 0;
   double processes_per_step = 0;
@@ -74,9 +101,11 @@ struct Finding {
   std::optional<Forecast> forecast;
 
   std::string site;
-  std::string code;  // the text of that line
+  std::string code;    // the text of that line
+  std::string callee;  // the library function beneath it
   std::optional<Holder> held_by;
   std::string why_no_site;
+  std::optional<Cure> cure;
 
   [[nodiscard]] bool is_climbing() const { return shape == Shape::linear; }
 };

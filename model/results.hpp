@@ -18,6 +18,21 @@ constexpr std::string_view name_of(Verdict verdict) {
   return std::array{"flat", "grows", "oom", "broken", "inconclusive"}.at(static_cast<std::size_t>(verdict));
 }
 
+/// One process on one card, over a whole trial.
+struct CardSummary {
+  std::optional<std::int64_t> rank;
+  std::int64_t device = 0;
+  Card card;
+  Bytes peak_allocated = 0;
+  Bytes peak_reserved = 0;
+  std::optional<Bytes> peak_external;
+  std::optional<Bytes> peak_nccl;
+  std::optional<Bytes> peak_of_others;  // processes that are no part of the trial
+  std::optional<std::int64_t> retries;
+  std::int64_t refusals = 0;
+  std::optional<std::int64_t> intrudes_on;  // the rank whose card it is, when this is a stray context
+};
+
 /// What one trial shows.
 struct Judgement {
   Verdict verdict = Verdict::inconclusive;
@@ -27,6 +42,7 @@ struct Judgement {
   std::optional<Bytes> import_bytes;
   std::optional<std::int64_t> steps;
   std::string step;
+  std::vector<CardSummary> cards;
 };
 
 struct RunResult {
@@ -47,10 +63,20 @@ struct Culprit {
   Finding finding;
 };
 
-enum class Outcome : std::uint8_t { found, confounded, workload, reversed, no_difference, inconclusive };
+enum class Outcome : std::uint8_t {
+  found,
+  predicted,
+  confounded,
+  capacity,
+  workload,
+  reversed,
+  no_difference,
+  inconclusive
+};
 
 constexpr std::string_view name_of(Outcome outcome) {
-  constexpr std::array names{"found", "confounded", "workload", "reversed", "no-difference", "inconclusive"};
+  constexpr std::array names{"found",    "predicted", "confounded",    "capacity",
+                             "workload", "reversed",  "no-difference", "inconclusive"};
   return names.at(static_cast<std::size_t>(outcome));
 }
 
@@ -84,8 +110,17 @@ struct BisectResult {
   Seconds seconds = 0;
   std::string log_tail;  // of an end that broke
   std::filesystem::path log;
+  std::string measured_on = "cpu";
   Lock good;
   Lock bad;
+};
+
+/// One thing that this machine can or cannot do.
+struct Check {
+  std::string name;
+  bool is_ok = false;
+  std::string detail;
+  std::string remedy;
 };
 
 /// Where long work says what it is doing.

@@ -1,6 +1,20 @@
 #include "model/series.hpp"
 
+#include <algorithm>
+
 namespace membisect {
+
+const DeviceSample* Sample::device(std::int64_t index) const {
+  const auto found = std::ranges::find(devices, index, &DeviceSample::index);
+  return found == devices.end() ? nullptr : &*found;
+}
+
+std::string_view Series::measured_on() const {
+  if (virtual_reads) return "virtual-gpu";
+  return std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.cards.empty(); })
+             ? "gpu"
+             : "cpu";
+}
 
 std::string Loop::place() const { return path + ":" + std::to_string(line); }
 

@@ -34,6 +34,22 @@ struct Loop {
 
 constexpr Bytes unmeasured = -1;
 
+/// One process's gauges on one CUDA device.
+struct DeviceSample {
+  std::int64_t index = 0;
+  Bytes allocated = 0;
+  Bytes allocated_peak = 0;
+  Bytes allocated_low = 0;
+  Bytes reserved = 0;
+  Bytes reserved_peak = 0;
+  std::int64_t retries = unmeasured;
+  std::int64_t refusals = 0;
+  Bytes nccl = unmeasured;
+  std::map<std::int64_t, Bytes>
+      uses;                     // of every process on the card, by NVML's pid; empty when it was not asked
+  Bytes external = unmeasured;  // from `uses`, once this process is known among them
+};
+
 /// One process's gauges at one moment. Peaks and lows are those since the sample before, except
 /// `anonymous_peak`.
 struct Sample {
@@ -57,6 +73,38 @@ struct Sample {
   std::int64_t descriptors = unmeasured;
   Bytes collected_tensors = 0;  // by Python's collector, so far
   Bytes collected_heap = 0;
+  Bytes collected_on_devices = 0;
+  Bytes pinned = unmeasured;
+  std::vector<DeviceSample> devices;
+
+  [[nodiscard]] const DeviceSample* device(std::int64_t index) const;
+};
+
+/// A card on which a process has a context.
+struct Card {
+  Bytes memory = 0;
+  std::string uuid;
+  std::string name;
+  std::optional<std::int64_t> nvml_pid;  // the process's own, which differs inside a container
+};
+
+/// One of NVIDIA's libraries, or the driver, as it was mapped.
+struct Library {
+  std::string version;
+  std::string path;
+};
+
+/// Values that the program read from a virtual GPU at one place, and that it had not computed.
+struct Guess {
+  std::string site;
+  std::string function;
+  std::int64_t count = 0;
+  bool may_steer = false;
+};
+
+struct VirtualReads {
+  std::int64_t exact = 0;
+  std::vector<Guess> guessed;
 };
 
 /// An allocation that failed.
@@ -64,6 +112,7 @@ struct Refusal {
   Seconds time = 0;
   Bytes bytes = 0;
   bool is_tensor = false;
+  std::int64_t device = -1;
 };
 
 /// An exception that ended a process.
@@ -72,13 +121,21 @@ struct Raised {
   std::string place;  // the user's innermost line
 };
 
+/// What one line holds at a peak.
+struct Share {
+  Bytes bytes = 0;
+  Bytes most = 0;  // at any time until then
+  std::string callee;
+};
+
 /// What a diagnostic run found.
 struct Diagnosis {
   std::string site;
   Bytes gain = 0;
   Bytes request = 0;  // the allocation at that site with which a peak was reached
   std::optional<Holder> holder;
-  std::map<std::string, Bytes> shares;  // of a peak, by site
+  std::string callee;
+  std::map<std::string, Share> shares;  // of a peak, by site
   bool is_complete = false;
 };
 
@@ -95,6 +152,7 @@ struct ProcessSeries {
   std::optional<Refusal> last_refusal;
   std::vector<Raised> raised;
   std::optional<Diagnosis> diagnosis;
+  std::map<std::int64_t, Card> cards;  // by device index
 };
 
 /// All the workload's processes together, seen from outside.
@@ -123,6 +181,12 @@ struct Series {
   std::set<std::string> blind_spots;
   std::optional<Capacity> capacity;
   std::optional<Seconds> cut_at;
+  std::map<std::string, Library> libraries;  // by factor
+  std::set<std::int64_t> tenants;  // processes that were on a card before the trial began, by NVML's pid
+  std::optional<VirtualReads> virtual_reads;  // set when the GPUs were virtual
+
+  /// "cpu", "gpu" or "virtual-gpu".
+  [[nodiscard]] std::string_view measured_on() const;
 };
 
 }  // namespace membisect

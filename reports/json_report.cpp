@@ -42,7 +42,51 @@ Json json_of(const std::vector<Reading>& curve) {
 Json json_of(const Forecast& forecast) {
   return {{"resource", forecast.resource},
           {"steps", or_null(forecast.steps)},
-          {"seconds", rounded(forecast.seconds)}};
+          {"seconds", forecast.seconds ? Json(rounded(*forecast.seconds)) : Json()}};
+}
+
+Json json_of(const Cure& cure) {
+  return {{"allocator", cure.setting},
+          {"works", cure.works},
+          {"reserved_before", cure.reserved_before},
+          {"reserved_after", cure.reserved_after}};
+}
+
+Json json_of(const std::vector<CardSummary>& cards) {
+  Json list = Json::array();
+  for (const CardSummary& use : cards) {
+    list.push_back({{"rank", or_null(use.rank)},
+                    {"device", use.device},
+                    {"name", use.card.name},
+                    {"uuid", use.card.uuid},
+                    {"memory", use.card.memory},
+                    {"peak_allocated", use.peak_allocated},
+                    {"peak_reserved", use.peak_reserved},
+                    {"peak_external", or_null(use.peak_external)},
+                    {"peak_nccl", or_null(use.peak_nccl)},
+                    {"peak_other_processes", or_null(use.peak_of_others)},
+                    {"retries", or_null(use.retries)},
+                    {"ooms", use.refusals},
+                    {"card_of_rank", or_null(use.intrudes_on)}});
+  }
+  return list;
+}
+
+Json json_of(const std::map<std::string, Library>& libraries) {
+  Json all = Json::object();
+  for (const auto& [name, library] : libraries)
+    all[name] = {{"version", library.version}, {"path", or_null(library.path)}};
+  return all;
+}
+
+Json json_of(const VirtualReads& reads) {
+  Json guessed = Json::array();
+  for (const Guess& guess : reads.guessed)
+    guessed.push_back({{"site", or_null(guess.site)},
+                       {"function", guess.function},
+                       {"count", guess.count},
+                       {"may_steer", guess.may_steer}});
+  return {{"exact", reads.exact}, {"guessed", guessed}};
 }
 
 Json json_of(const Finding& finding) {
@@ -51,7 +95,7 @@ Json json_of(const Finding& finding) {
           {"shape", finding.shape ? Json(name_of(*finding.shape)) : Json()},
           {"metric", name_of(finding.metric)},
           {"rank", or_null(finding.rank)},
-          {"device", nullptr},
+          {"device", or_null(finding.device)},
           {"process", finding.process},
           {"bytes", finding.bytes},
           {"bytes_per_step", or_null(finding.bytes_per_step)},
@@ -60,24 +104,31 @@ Json json_of(const Finding& finding) {
           {"site", or_null(finding.site)},
           {"held_by", finding.held_by ? Json(finding.held_by->text) : Json()},
           {"code", or_null(finding.code)},
+          {"inside", or_null(finding.callee)},
           {"why_no_site", or_null(finding.why_no_site)},
           {"bytes_per_second", or_null(finding.bytes_per_second)},
           {"descriptors_per_step", if_any(finding.descriptors_per_step)},
           {"processes_per_step", if_any(finding.processes_per_step)},
           {"runs_out", finding.forecast ? json_of(*finding.forecast) : Json()},
+          {"cure", finding.cure ? json_of(*finding.cure) : Json()},
           {"remedy", or_null(remedy_for(finding))},
           {"summary", describe(finding)},
           {"curve", json_of(finding.curve)}};
 }
 
 Json json_of(const Lock& lock, const std::string& label) {
+  const Point point = point_of(lock);
   Json packages = Json::object();
-  for (const auto& [factor, value] : point_of(lock)) {
+  for (const auto& [factor, value] : point) {
     if (is_package_factor(factor)) packages[factor] = shown_value(value);
   }
-  return {{"label", label},       {"gpu", nullptr},  {"gpu_count", nullptr},
-          {"driver", nullptr},    {"cuda", nullptr}, {"python", lock.python_version},
-          {"packages", packages}, {"env", lock.env}, {"var", lock.vars}};
+  Json json{{"label", label},
+            {"gpu_count", point.contains("gpus") ? Json(std::stoi(point.at("gpus"))) : Json()}};
+  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator"})
+    json[factor] = or_null(without_installer(value_in(point, factor)));
+  json.update(
+      {{"python", lock.python_version}, {"packages", packages}, {"env", lock.env}, {"var", lock.vars}});
+  return json;
 }
 
 Json json_of(const std::vector<Culprit>& culprits) {
@@ -114,24 +165,28 @@ std::string document_of(const RunResult& result, const std::string& label, const
         judgement.peaks.contains(metric) ? Json(judgement.peaks.at(metric)) : Json();
   }
   const Trial& trial = result.trial;
-  return dumped({{"schema", json_schema},
-                 {"command", "run"},
-                 {"verdict", name_of(judgement.verdict)},
-                 {"reason", judgement.reason},
-                 {"findings", findings},
-                 {"peaks", peaks},
-                 {"diagnostic_runs", result.diagnostic_runs},
-                 {"import_bytes", or_null(judgement.import_bytes)},
-                 {"observed",
-                  {{"steps", or_null(judgement.steps)},
-                   {"step", or_null(judgement.step)},
-                   {"seconds", rounded(trial.seconds)},
-                   {"ended_by", name_of(trial.ending)}}},
-                 {"measured_on", "cpu"},
-                 {"environment", json_of(result.environment, label)},
-                 {"workload", workload.command},
-                 {"log", trial.log.string()},
-                 {"log_tail", ran_as_asked(trial.ending) ? Json() : or_null(trial.log_tail)}});
+  return dumped(
+      {{"schema", json_schema},
+       {"command", "run"},
+       {"verdict", name_of(judgement.verdict)},
+       {"reason", judgement.reason},
+       {"findings", findings},
+       {"peaks", peaks},
+       {"diagnostic_runs", result.diagnostic_runs},
+       {"import_bytes", or_null(judgement.import_bytes)},
+       {"observed",
+        {{"steps", or_null(judgement.steps)},
+         {"step", or_null(judgement.step)},
+         {"seconds", rounded(trial.seconds)},
+         {"ended_by", name_of(trial.ending)}}},
+       {"measured_on", trial.series.measured_on()},
+       {"devices", json_of(judgement.cards)},
+       {"mapped", json_of(trial.series.libraries)},
+       {"virtual_reads", trial.series.virtual_reads ? json_of(*trial.series.virtual_reads) : Json()},
+       {"environment", json_of(result.environment, label)},
+       {"workload", workload.command},
+       {"log", trial.log.string()},
+       {"log_tail", ran_as_asked(trial.ending) ? Json() : or_null(trial.log_tail)}});
 }
 
 std::string document_of(const BisectResult& result, const std::string& good_label,
@@ -154,7 +209,7 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"suspects", json_of(conclusion.suspects)},
                  {"cleared", conclusion.cleared},
                  {"not_tested", conclusion.not_tested},
-                 {"measured_on", "cpu"},
+                 {"measured_on", result.measured_on},
                  {"trials", result.trials},
                  {"trials_cached", result.trials_cached},
                  {"diagnostic_runs", result.diagnostic_runs},
@@ -167,6 +222,22 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"evidence", evidence},
                  {"log", or_null(result.log.string())},
                  {"log_tail", or_null(result.log_tail)}});
+}
+
+std::string document_of(const Lock& lock, const std::string& label) {
+  Json document{{"schema", json_schema}};
+  document.update(json_of(lock, label));
+  return dumped(document);
+}
+
+std::string document_of(const std::vector<Check>& checks) {
+  Json list = Json::array();
+  for (const Check& check : checks)
+    list.push_back({{"name", check.name},
+                    {"ok", check.is_ok},
+                    {"detail", check.detail},
+                    {"remedy", or_null(check.remedy)}});
+  return dumped({{"schema", json_schema}, {"command", "doctor"}, {"checks", list}});
 }
 
 std::string stamped_document(const std::string& document, std::int64_t id, const std::string& created) {

@@ -22,4 +22,9 @@ std::string stamped_document(const std::string& document, std::int64_t id, const
 /// One document that lists stamped ones in brief.
 std::string listing_document(const std::vector<std::string>& documents);
 
+/// What an ENV means.
+std::string document_of(const Lock& lock, const std::string& label);
+
+std::string document_of(const std::vector<Check>& checks);
+
 }  // namespace membisect

@@ -1,5 +1,7 @@
 #include "reports/remedy.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
@@ -52,6 +54,13 @@ std::string_view by_holder(const Finding& finding, const Holder& holder) {
 }  // namespace
 
 std::string remedy_for(const Finding& finding) {
+  if (const auto& cure = finding.cure) {
+    return fmt::format("allocator={} {}: with it, the most reserved was {}, against {}", cure->setting,
+                       cure->works ? "cures it" : "does not cure it, so pad sizes to a few values",
+                       format_size(cure->reserved_after), format_size(cure->reserved_before));
+  }
+  if (finding.metric == Metric::cuda_reserved)
+    return "blocks of ever-new sizes cannot be reused; pad sizes to a few values, or start with the largest";
   if (finding.kind == Kind::fragmentation)
     return "small blocks that are kept pin the holes left by large ones; write results into one tensor made "
            "beforehand, or set MALLOC_MMAP_THRESHOLD_=65536";
@@ -63,6 +72,9 @@ std::string remedy_for(const Finding& finding) {
   if (finding.kind == Kind::peak)
     return "make the largest step smaller: bound a batch by its total size, or split it and add up the "
            "gradients";
+  if (finding.metric == Metric::cuda_external)
+    return "it is outside PyTorch's allocator: look for an extension, or for streams, handles or process "
+           "groups that are made again and again";
   if (finding.metric == Metric::host_shared)
     return "a batch from a worker is shared memory and holds a file descriptor; keep a clone() of it instead";
   if (finding.kind == Kind::accumulation)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "model/text.hpp"
 #include "model/units.hpp"
@@ -79,14 +80,14 @@ std::string finding_text(const Json& finding) {
 
 std::string forecast_text(const Json& forecast) {
   if (!forecast.is_object()) return "";
-  const std::string time = format_duration(forecast["seconds"]);
+  const std::string time = forecast["seconds"].is_number() ? format_duration(forecast["seconds"]) : "";
   if (!forecast["steps"].is_number())
     return fmt::format("at this rate it reaches {} in about {}", text_at(forecast, "resource"), time);
   // Two digits are all that a forecast is good for.
   const auto steps =
       static_cast<long long>(std::stod(fmt::format("{:.2g}", forecast["steps"].get<double>())));
-  return fmt::format("at this rate it reaches {} in about {} ({})", text_at(forecast, "resource"),
-                     counted(steps, "more step"), time);
+  return fmt::format("at this rate it reaches {} in about {}{}", text_at(forecast, "resource"),
+                     counted(steps, "more step"), time.empty() ? "" : " (" + time + ")");
 }
 
 enum class Detail : std::uint8_t { brief, with_plot, with_plot_and_remedy };
@@ -95,11 +96,14 @@ void add_finding(Rows& rows, const Json& finding, Detail detail) {
   rows.add("Finding", finding_text(finding));
   if (const std::string site = text_at(finding, "site"); !site.empty())
     rows.add("Where", site + (text_at(finding, "code").empty() ? "" : "    " + text_at(finding, "code")));
+  if (const std::string callee = text_at(finding, "inside"); !callee.empty())
+    rows.add("", "inside " + callee);
   if (const std::string why = text_at(finding, "why_no_site"); !why.empty())
     rows.add("Where", "not known: " + why);
   rows.add("Held by", text_at(finding, "held_by"));
+  if (detail == Detail::with_plot_and_remedy || finding.value("cure", Json()).is_object())
+    rows.add("Remedy", text_at(finding, "remedy"));
   if (detail == Detail::brief) return;
-  if (detail == Detail::with_plot_and_remedy) rows.add("Remedy", text_at(finding, "remedy"));
   rows.add("Impact", forecast_text(finding.value("runs_out", Json())));
   std::vector<Reading> curve;
   for (const Json& point : finding.value("curve", Json::array())) curve.push_back({point[0], point[1]});
@@ -126,6 +130,51 @@ void add_log(Rows& rows, const Json& document) {
   if (text_at(document, "log_tail").empty()) return;
   rows.add("Log", text_at(document, "log"));
   rows.add("", text_at(document, "log_tail"));
+}
+
+std::string card_text(const Json& card) {
+  std::string text = fmt::format(
+      "{}device {}, {}: ", card["rank"].is_number() ? fmt::format("rank {}, ", card["rank"].get<int>()) : "",
+      card["device"].get<int>(), text_at(card, "name"));
+  if (card["card_of_rank"].is_number())
+    text += fmt::format("a stray context on rank {}'s card; ", card["card_of_rank"].get<int>());
+  Names parts;
+  for (const auto& [key, what] : {std::pair("peak_allocated", "allocated"),
+                                  {"peak_reserved", "reserved"},
+                                  {"peak_external", "external"},
+                                  {"peak_nccl", "of that NCCL's"},
+                                  {"peak_other_processes", "other processes'"}}) {
+    if (card[key].is_number() && (card[key] > 0 || parts.empty()))
+      parts.push_back(format_size(card[key]) + " " + what);
+  }
+  if (card["retries"].is_number() && card["retries"] > 0)
+    parts.push_back("cache emptied " + counted(card["retries"], "time") + " to make room");
+  return text + join(parts);
+}
+
+void add_gpus(Rows& rows, const Json& document) {
+  Names lines;
+  for (const Json& card : document.value("devices", Json::array())) lines.push_back(card_text(card));
+  Names libraries;
+  const Json mapped = document.value("mapped", Json::object());
+  for (const auto& [name, library] : mapped.items())
+    libraries.push_back(name + " " + text_at(library, "version"));
+  if (!libraries.empty()) lines.push_back(join(libraries));
+  rows.add("GPU", join(lines, "\n"));
+  const Json reads = document.value("virtual_reads", Json());
+  if (!reads.is_object()) return;
+  long long guessed = 0;
+  std::set<std::string> places;
+  for (const Json& guess : reads["guessed"]) {
+    guessed += guess["count"].get<long long>();
+    places.insert(guess["site"].is_string() ? text_at(guess, "site") : text_at(guess, "function") + "()");
+  }
+  rows.add(
+      "Virtual",
+      fmt::format(
+          "these figures are a prediction; of the values read from the card, {} were exact and {} guessed{}",
+          reads["exact"].get<long long>(), guessed,
+          places.empty() ? "" : ", at " + abridged({places.begin(), places.end()})));
 }
 
 std::string bisect_text(const Json& document) {
@@ -162,6 +211,7 @@ std::string run_text(const Json& document) {
     if (bytes.is_number() && bytes > 0) peaks.push_back(metric + " " + format_size(bytes));
   }
   rows.add("Peaks", join(peaks));
+  add_gpus(rows, document);
   if (document["import_bytes"].is_number())
     rows.add("Imports", format_size(document["import_bytes"]) + " of the heap");
   const Json& observed = document["observed"];
@@ -191,6 +241,30 @@ std::string text_of_result(const std::string& document) {
   const Json json = Json::parse(document);
   return (json["command"] == "run" ? run_text(json) : bisect_text(json)) +
          fmt::format("{:<10}membisect report {}\n", "Again", json["id"].get<long long>());
+}
+
+std::string text_of_environment(const std::string& document) {
+  const Json json = Json::parse(document);
+  Rows rows;
+  for (const auto& [key, value] : json.items()) {
+    Names entries;
+    if (key == "schema" || value.is_null()) continue;
+    for (const auto& [name, entry] : value.items())
+      entries.push_back((name.empty() ? "" : name + " ") +
+                        (entry.is_string() ? entry.get<std::string>() : entry.dump()));
+    rows.add(key, join(entries, "\n"));
+  }
+  return rows.text();
+}
+
+std::string text_of_checks(const std::vector<Check>& checks) {
+  std::string text;
+  for (const Check& check : checks) {
+    text +=
+        fmt::format("{:<9}{:<14}{}\n", check.is_ok ? "ok" : "missing", check.name, printable(check.detail));
+    if (!check.remedy.empty()) text += fmt::format("{:<23}{}\n", "", printable(check.remedy));
+  }
+  return text;
 }
 
 std::string text_of_listing(const std::string& document) {

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "model/results.hpp"
+
 namespace membisect {
 
 /// A run's or a bisect's stamped document, for a person to read.
@@ -12,5 +14,8 @@ std::string text_of_listing(const std::string& document);
 
 /// Text from outside with its control characters made visible, so that it cannot steer the terminal.
 std::string printable(std::string_view text);
+
+std::string text_of_environment(const std::string& document);
+std::string text_of_checks(const std::vector<Check>& checks);
 
 }  // namespace membisect

@@ -19,8 +19,9 @@ target_compile_definitions(test_support PUBLIC
 add_dependencies(test_support warden)
 
 add_executable(unit_tests
-  bisect/search_test.cpp bisect/signature_test.cpp
-  harness/calibration_test.cpp harness/config_test.cpp harness/index_test.cpp harness/judge_test.cpp
+  bisect/gpu_outcomes_test.cpp bisect/search_test.cpp bisect/signature_test.cpp
+  harness/calibration_test.cpp harness/config_test.cpp harness/device_judge_test.cpp harness/index_test.cpp
+  harness/judge_test.cpp harness/placement_test.cpp
   harness/probe_test.cpp harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
   model/model_test.cpp support/generated_series.cpp
   ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
@@ -33,7 +34,8 @@ add_custom_command(OUTPUT index/made
 
 add_executable(e2e_tests
   e2e/bisect_test.cpp e2e/diagnosis_test.cpp e2e/out_of_memory_test.cpp e2e/real_releases_test.cpp
-  e2e/real_verdicts_test.cpp e2e/run_test.cpp e2e/safety_test.cpp e2e/usage_test.cpp index/made)
+  e2e/real_verdicts_test.cpp e2e/run_test.cpp e2e/safety_test.cpp e2e/usage_test.cpp e2e/virtual_gpu_test.cpp
+  index/made)
 target_link_libraries(e2e_tests PRIVATE test_support)
 target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(e2e_tests membisect)

@@ -90,7 +90,15 @@ class Search {
   }
 
   [[nodiscard]] Observation ask_with(const Point& base, const Point& source, const Factors& factors) const {
-    return ask({{with_values_of(base, source, factors), {factors.begin(), factors.end()}}});
+    return ask({request_for(base, source, factors, factors)});
+  }
+
+  [[nodiscard]] Request request_for(const Point& base, const Point& source, const Factors& factors,
+                                    const Factors& required) const {
+    Request request{with_values_of(base, source, factors), {required.begin(), required.end()}};
+    if (value_in(request.target, space_.carrier) == value_in(base, space_.carrier))
+      request.required.insert(space_.carried.begin(), space_.carried.end());
+    return request;
   }
 
   [[nodiscard]] Factors leading_among(const Factors& factors) const {
@@ -117,7 +125,7 @@ class Search {
   /// Gives the good side the bad side's `factors`, and failing that the other way round.
   bool swap_narrows(Pair& pair, const Factors& factors, const Factors& required) const {
     const auto swapped = [&](const Observation& base, const Observation& source) {
-      return ask({{with_values_of(base.point, source.point, factors), {required.begin(), required.end()}}});
+      return ask({request_for(base.point, source.point, factors, required)});
     };
     return narrows(pair, swapped(pair.good, pair.bad)) || narrows(pair, swapped(pair.bad, pair.good));
   }
@@ -135,6 +143,17 @@ class Search {
     return false;
   }
 
+  /// One library that cannot be swapped must not keep the others, or the rest, from it.
+  bool some_carried_narrows(Pair& pair, Factors dependencies, const Factors& leading) const {
+    const Factors all = dependencies;
+    std::erase_if(dependencies, [&](const std::string& factor) { return has(space_.carried, factor); });
+    if (dependencies.size() == all.size() || all.size() == 1) return false;
+    for (const std::string& library : space_.carried) {
+      if (has(all, library) && swap_narrows(pair, {library}, leading)) return true;
+    }
+    return !dependencies.empty() && swap_narrows(pair, dependencies, leading);
+  }
+
   /// Shrinks the set of factors in which the pair differs, as far as trials allow.
   void isolate(Pair& pair, Stage stage) {
     constexpr int typical_release_trials = 4;
@@ -149,7 +168,8 @@ class Search {
       // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to
       // them. That waits for the boundary, where few are left.
       if (!narrowed && stage == Stage::at_boundary && !leading.empty() && !dependencies.empty()) {
-        narrowed = swap_narrows(pair, dependencies, leading);
+        narrowed =
+            swap_narrows(pair, dependencies, leading) || some_carried_narrows(pair, dependencies, leading);
       }
     }
   }
@@ -179,9 +199,8 @@ class Search {
                                                    value_in(other.point, dependency));
       // The neighbour first: where that does not install, the version is pinned.
       for (std::size_t first = 0, end = values.size(), at = 0; first < end; at = (first + end) / 2) {
-        Point target = side.point;
-        target[dependency] = values[at];
-        const Observation seen = ask({{target, {suspect, dependency}}});
+        const Observation seen =
+            ask({request_for(side.point, {{dependency, values[at]}}, {dependency}, {suspect, dependency})});
         if (seen.result == other.result) {
           pair = seen.result == Result::good ? Pair{seen, side} : Pair{side, seen};
           return true;
@@ -245,7 +264,7 @@ class Search {
   bool confirm(const Pair& pair, const Factors& suspects) {
     remaining_ = closing_trials();
     for (const Observation& side : {pair.good, pair.bad}) {
-      if (ask({{side.point, {}}, true}).result != side.result) {
+      if (ask({request_for(side.point, {}, {}, {}), true}).result != side.result) {
         unconfirmed_ = fmt::format(
             "the search led to {}, but a fresh trial of its {} side came out differently, so the growth "
             "does not repeat reliably; seed the program, or let it run longer",
@@ -296,7 +315,8 @@ class Search {
     Conclusion conclusion{.culprits = culprits_, .suspects = suspects_};
     Factors suspected;
     for (const Culprit& suspect : suspects_) suspected.push_back(suspect.factor);
-    for (const std::string& factor : leading_among(ends_.differing())) {
+    for (const std::string& factor : ends_.differing()) {
+      if (!has(space_.leading, factor) && !has(space_.carried, factor)) continue;
       const auto moved_with = [&](const Culprit& culprit) { return has(culprit.moved_with, factor); };
       if (is_blamed(factor) || has(suspected, factor) || std::ranges::any_of(culprits_, moved_with)) continue;
       (was_good_with_bad_value(factor) ? conclusion.cleared : conclusion.not_tested).push_back(factor);

@@ -35,6 +35,10 @@ struct SearchSpace {
   /// A factor's values strictly between two, in order from the first to the second.
   std::function<std::vector<std::string>(const std::string&, const std::string&, const std::string&)>
       values_between;
+
+  /// The libraries that `carrier` pins. They follow it when it changes, and can be swapped beneath it.
+  std::vector<std::string> carried;
+  std::string carrier;
 };
 
 struct Question {

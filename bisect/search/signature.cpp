@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/verdict/cards.hpp"
 #include "harness/verdict/exhaustion.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
+#include "harness/verdict/readings.hpp"
 #include "harness/verdict/releases.hpp"
 #include "model/text.hpp"
 
@@ -29,12 +31,21 @@ struct Margin {
 // Fragmentation differs by a factor of three between runs of one program.
 Margin leak_margin(Metric metric) {
   if (metric == Metric::host_reserved) return {128 * mib, 8};
+  if (metric == Metric::cuda_reserved) return {128 * mib, 1};
+  if (metric == Metric::cuda_external) return {least_external_growth, 0.5};
   return {metric == Metric::host_pss ? least_pss_growth : 128 * kib, 0.5};
 }
 
 Margin peak_margin(Metric metric) {
-  constexpr std::array<Margin, all_metrics.size()> margins{
-      {{mib, 0.1}, {16 * mib, 0.25}, {128 * mib, 4}, {64 * mib, 1}, {128 * mib, 0.5}}};
+  constexpr std::array<Margin, all_metrics.size()> margins{{{mib, 0.1},
+                                                            {128 * mib, 0.25},
+                                                            {256 * mib, 0.5},
+                                                            {64 * mib, 1},
+                                                            {mib, 0.1},
+                                                            {16 * mib, 0.25},
+                                                            {128 * mib, 4},
+                                                            {64 * mib, 1},
+                                                            {128 * mib, 0.5}}};
   return margins.at(static_cast<std::size_t>(metric));
 }
 
@@ -69,7 +80,7 @@ Bytes largest_leak(const Trial& trial, Metric metric) {
 /// The operating system's figure then says more about chance than about the environment.
 bool fragments(const Trial& trial) {
   return std::ranges::any_of(growths_in(trial.series), [](const Growth& growth) {
-    return growth.finding.kind == Kind::fragmentation && growth.finding.bytes >= 32 * mib;
+    return growth.finding.metric == Metric::host_reserved && growth.finding.bytes >= 32 * mib;
   });
 }
 
@@ -77,6 +88,7 @@ std::vector<Metric> metrics_to_compare(const Trial& good, const Trial& bad, cons
   if (focus.metric) return {*focus.metric};
   std::vector<Metric> metrics(all_metrics.begin(), all_metrics.end());
   if (fragments(good) || fragments(bad)) std::erase(metrics, Metric::host_pss);
+  std::erase_if(metrics, [&](Metric metric) { return !is_meaningful(bad.series, metric); });
   return metrics;
 }
 
@@ -128,11 +140,16 @@ std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, con
     if (!peak_margin(metric).separates(static_cast<double>(low->own),
                                        static_cast<double>(high->own - allowance)))
       continue;
-    const Finding finding{.kind = Kind::peak,
+    // A card's reserve that is higher with no more allocated in it is what fragmentation is.
+    if (metric == Metric::cuda_reserved && best && best->finding.metric == Metric::cuda_allocated &&
+        4 * best->finding.bytes >= high->own - low->own)
+      continue;
+    const Finding finding{.kind = metric == Metric::cuda_reserved ? Kind::fragmentation : Kind::peak,
                           .metric = metric,
                           .rank = high->rank,
                           .process = high->in_worker ? "worker" : "main",
                           .bytes = high->own - low->own,
+                          .device = high->device,
                           .demand = high->own};
     const auto weight = [](const Finding& one) {
       return explanatory_weight(one.metric, static_cast<double>(one.bytes));
@@ -168,6 +185,7 @@ std::optional<Signature> find_signature(const Trial& good, const Trial& bad, con
 
 Classification classify(const Signature& signature, const Trial& trial) {
   if (!is_measurement(trial.ending)) return {.detail = trial.problem};
+  if (const auto guess = steering_guess_in(trial.series)) return {.detail = *guess};
   const bool is_garbage = !signature.leak && signature.finding.kind == Kind::garbage;
   const Metric metric = signature.finding.metric;
   std::optional<double> level;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "harness/system/files.hpp"
 #include "harness/system/installation.hpp"
@@ -57,8 +58,14 @@ EnvSpec base_named(const std::string& name, const Config& config, const std::str
         name);
   } else if (contains(name, "/")) {
     problem = fmt::format("there is no folder {}; check the path", name);
-  } else if (contains(name, "-cu") && config.environments.empty()) {
-    problem = fmt::format("'{}' names a GPU, and {}", name, unsupported_key("gpu"));
+  } else if (std::smatch parts;
+             std::regex_match(name, parts, std::regex(R"((.+?)(?:x(\d+))?-cu(\d\d)(\d))"))) {
+    EnvSpec spec;
+    set_key(spec, "gpu", parts[1], place);
+    set_key(spec, "cuda", parts.format("$3.$4"), place);
+    if (parts[2].matched) set_key(spec, "gpus", parts[2], place);
+    add_package(spec, "torch", "*", Installer::pip, place);
+    return spec;
   } else {
     std::vector<std::string> names{"current"};
     for (const auto& [known, spec] : config.environments) names.push_back(known);
@@ -77,12 +84,32 @@ void apply_item(EnvSpec& spec, const std::string& item, const std::string& place
       name.starts_with("env.") || name.starts_with("var.") || std::ranges::count(plain_env_keys(), name) > 0;
   if (is_key || (item[sign] == '=' && item.compare(sign, 2, "==") != 0)) {
     // python==3.12 is an easy slip, and can mean only one thing.
-    const std::size_t value = item.find('=') + (name == "python" && item.compare(sign, 2, "==") == 0 ? 2 : 1);
+    const std::size_t value =
+        item.find('=') +
+        ((name == "python" || is_gpu_factor(name)) && item.compare(sign, 2, "==") == 0 ? 2 : 1);
     return set_key(spec, item.substr(0, item.find('=')), item.substr(value), place);
   }
   const bool is_conda = name.starts_with("conda.");
   if (is_conda) name.erase(0, std::string_view("conda.").size());
   add_package(spec, name, item.substr(sign), is_conda ? Installer::conda : Installer::as_in_base, place);
+}
+
+std::string problem_with_gpu_value(const std::string& key, const std::string& value) {
+  struct Form {
+    const char* pattern;
+    const char* example;
+  };
+  static const std::map<std::string, Form> forms{{"gpu", {R"([\w][\w .-]*)", "a100"}},
+                                                 {"gpus", {R"([1-9]|[1-5]\d|6[0-4])", "2, up to 64"}},
+                                                 {"driver", {R"(\d{3}(\.\d+){0,2})", "570.86"}},
+                                                 {"cuda", {R"(\d\d\.\d)", "12.8"}},
+                                                 {"cudnn", {R"(\d+(\.\d+){0,3})", "9.15"}},
+                                                 {"cublas", {R"(\d+(\.\d+){0,3})", "12.8.4"}},
+                                                 {"nccl", {R"(\d+(\.\d+){0,3})", "2.27.5"}},
+                                                 {"allocator", {R"(\w+:.+)", "expandable_segments:True"}}};
+  const Form& form = forms.at(key);
+  if (value.size() < 1000 && std::regex_match(value, std::regex(form.pattern))) return "";
+  return fmt::format("'{1}' is no value for {0}; write one such as {0}={2}", key, value, form.example);
 }
 
 void check_specifier(const std::string& name, const std::string& specifier, Installer installer,
@@ -110,10 +137,8 @@ const std::vector<std::string>& plain_env_keys() {
 }
 
 std::string unsupported_key(const std::string& key) {
-  if (key == "python") return "";
   if (key == "image") return "this version does not run containers; remove 'image'";
-  if (key == "rev") return "this version does not vary git revisions; remove 'rev'";
-  return fmt::format("this version measures only on the CPU; name packages in place of '{}'", key);
+  return key == "rev" ? "this version does not vary git revisions; remove 'rev'" : "";
 }
 
 void set_key(EnvSpec& spec, const std::string& key, const std::string& value, const std::string& place) {
@@ -131,6 +156,9 @@ void set_key(EnvSpec& spec, const std::string& key, const std::string& value, co
     if (Version::parse(value) < Version::parse("3.8"))
       fail("the probe needs Python 3.8 or later; choose a newer one");
     spec.python = value;
+  } else if (is_gpu_factor(key)) {
+    if (const std::string problem = problem_with_gpu_value(key, value); !problem.empty()) fail(problem);
+    spec.gpu[key] = value;
   } else if (std::ranges::count(plain_env_keys(), key) > 0) {
     fail(unsupported_key(key));
   } else {

@@ -94,17 +94,23 @@ std::vector<std::string> expand_command(const std::vector<std::string>& command,
   return expanded;
 }
 
+Settings placeholders(Settings vars, const Settings& gpu) {
+  if (!gpu.empty()) vars.emplace("gpus", gpu.contains("gpus") ? gpu.at("gpus") : "1");
+  return vars;
+}
+
 void check_workload(const Workload& workload, const EnvSpec& spec) {
+  const Settings values = placeholders(spec.vars, spec.gpu);
   for (const std::string& word : workload.command) {
     const std::string value = word.starts_with("--") ? word.substr(word.find('=') + 1) : word;
     if (!is_placeholder(value)) continue;
     const std::string name = value.substr(1, value.size() - 2);
-    if (!spec.vars.contains(name)) {
-      throw UsageError(fmt::format("the command uses {}, which {} does not set; add var.{}=VALUE to it",
-                                   value, spec.label, name));
+    if (!values.contains(name)) {
+      throw UsageError(fmt::format("the command uses {}, which {} does not set; add {}=VALUE to it", value,
+                                   spec.label, name == "gpus" ? name : "var." + name));
     }
   }
-  const std::vector<std::string> command = expand_command(workload.command, spec.vars);
+  const std::vector<std::string> command = expand_command(workload.command, values);
   if (contains(command[0], "/")) require_file(workload.folder, command[0]);
   if (const std::string script = script_of(command); !script.empty()) require_file(workload.folder, script);
   for (const fs::path& data : workload.data) require_file(workload.folder, data);

@@ -18,4 +18,7 @@ std::vector<std::string> expand_command(const std::vector<std::string>& command,
 /// Refuses, before anything is installed, a workload that could not start in that environment.
 void check_workload(const Workload& workload, const EnvSpec& spec);
 
+/// What a command can name in braces: the variables, and `gpus`.
+Settings placeholders(Settings vars, const Settings& gpu);
+
 }  // namespace membisect

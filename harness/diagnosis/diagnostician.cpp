@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "harness/diagnosis/plan.hpp"
+#include "harness/runner/gpu_launch.hpp"
+#include "harness/verdict/loop_runs.hpp"
 #include "harness/verdict/peaks.hpp"
 #include "model/text.hpp"
 
@@ -47,6 +49,38 @@ std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patien
   return best;
 }
 
+std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patient) {
+  Cure cure{"expandable_segments:True"};
+  Lock lock = patient.lock;
+  std::string settings = allocator_settings(lock);
+  if (contains(settings, cure.setting)) return std::nullopt;
+  lock.hardware.erase("allocator");
+  lock.env[allocator_variable] = settings + (settings.empty() ? "" : ",") + cure.setting;
+  Limits limits = limits_;
+  limits.timeout = 60 + 5 * patient.trial.seconds;
+  if (const auto loop = step_loop(patient.trial.series, limits.step_loop);
+      loop && patient.trial.ending != Ending::exit) {
+    limits.steps = loop->loop->iterations + (patient.trial.ending == Ending::oom ? 2 : 0);
+    limits.step_loop = loop->loop->identity();
+    limits.duration.reset();
+  }
+  const auto measured = bench_.measure(lock, limits, reuse_, patient.label + " with " + cure.setting);
+  const auto* ran = std::get_if<Measured>(&measured);
+  if (ran == nullptr || !is_measurement(ran->trial.ending)) return std::nullopt;
+  runs_ += ran->cached ? 0 : 1;
+  const auto peak = [](const Trial& trial, Metric metric) {
+    return peak_of(trial.series, metric).value_or(Peak{}).own;
+  };
+  const auto unusable = [&](const Trial& trial) {
+    return peak(trial, Metric::cuda_reserved) - peak(trial, Metric::cuda_allocated);
+  };
+  cure.reserved_before = peak(patient.trial, Metric::cuda_reserved);
+  cure.reserved_after = peak(ran->trial, Metric::cuda_reserved);
+  cure.works = ran->trial.ending != Ending::oom &&
+               (patient.trial.ending == Ending::oom || 4 * unusable(ran->trial) <= unusable(patient.trial));
+  return cure;
+}
+
 void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Patient* good) {
   if (!ran_python(patient.trial.series) || (finding.step.empty() && finding.kind != Kind::peak)) {
     finding.held_by = {HolderKind::native, "native code"};
@@ -63,6 +97,7 @@ void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Pat
                           .metric = finding.metric,
                           .rank = lower.rank,
                           .process = lower.in_worker ? "worker" : "main",
+                          .device = lower.device,
                           .demand = lower.own};
       const auto healthy = plan_for(usual).empty() ? std::nullopt : run(usual, *good);
       diagnosis = beyond(*diagnosis, healthy.value_or(Diagnosis{}));
@@ -71,6 +106,8 @@ void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Pat
   } else {
     finding.why_no_site = "a second run did not get to the same point";
   }
+  if (finding.metric == Metric::cuda_reserved && !bench_.runs_in_place())
+    finding.cure = try_expandable_segments(patient);
   finding.code = code_at(finding.site, bench_.workload().folder);
   if (!finding.site.empty()) finding.why_no_site.clear();
 }
@@ -81,7 +118,7 @@ void Diagnostician::diagnose(std::vector<Finding>& findings, const Patient& pati
   for (Finding& finding : findings) {
     // Ranks run the same program, and pinned holes have the line of what pins them.
     const auto twin = std::ranges::find_if(done, [&](const Finding* other) {
-      if (other->kind == Kind::fragmentation)
+      if (other->metric == Metric::host_reserved)
         return other->rank == finding.rank && finding.metric == Metric::host_heap && finding.is_climbing();
       if (finding.kind == Kind::peak) return other->kind == Kind::accumulation && other->rank == finding.rank;
       return std::tie(other->metric, other->step, other->process, other->shape) ==
@@ -92,7 +129,8 @@ void Diagnostician::diagnose(std::vector<Finding>& findings, const Patient& pati
       std::tie(finding.site, finding.code, finding.held_by) =
           std::tie((*twin)->site, (*twin)->code, (*twin)->held_by);
       if (finding.kind == Kind::leak && (*twin)->kind == Kind::garbage) finding.kind = Kind::garbage;
-    } else if (done.empty() || (finding.is_climbing() && done.size() < most_runs)) {
+    } else if (done.empty() || ((finding.is_climbing() || finding.metric == Metric::cuda_reserved) &&
+                                done.size() < most_runs)) {
       diagnose(finding, patient);
       done.push_back(&finding);
     }

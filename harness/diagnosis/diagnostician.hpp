@@ -29,6 +29,8 @@ class Diagnostician {
  private:
   std::optional<Diagnosis> run(const Finding& finding, const Patient& patient);
 
+  std::optional<Cure> try_expandable_segments(const Patient& patient);
+
   Bench& bench_;
   Limits limits_;
   Reuse reuse_;

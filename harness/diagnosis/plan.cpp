@@ -6,19 +6,31 @@ namespace membisect {
 namespace {
 
 /// As the probe numbers them.
-enum class Subject : std::uint8_t { tensors = 1, heap, shared, mappings, processes };
+enum class Subject : std::uint8_t {
+  tensors = 1,
+  heap,
+  shared,
+  mappings,
+  processes,
+  device,
+  segments,
+  external,
+  pinned
+};
 
 Subject subject_of(const Finding& finding) {
   if (finding.processes_per_step > 0) return Subject::processes;
-  if (finding.metric == Metric::cpu_tensors) return Subject::tensors;
-  if (finding.metric == Metric::host_shared) return Subject::shared;
-  return finding.metric == Metric::host_pss ? Subject::mappings : Subject::heap;
+  constexpr std::array<Subject, all_metrics.size()> by_metric{
+      Subject::device, Subject::segments, Subject::external, Subject::pinned,  Subject::tensors,
+      Subject::heap,   Subject::heap,     Subject::shared,   Subject::mappings};
+  return by_metric.at(static_cast<std::size_t>(finding.metric));
 }
 
 /// Just short of the peak, which a second run may not quite reach. Tensor bytes repeat more closely than
 /// others.
 Bytes level_of(const Finding& peak) {
-  return peak.demand - peak.demand / (peak.metric == Metric::cpu_tensors ? 50 : 8);
+  return peak.demand -
+         peak.demand / (peak.metric == Metric::cpu_tensors || peak.metric == Metric::cuda_allocated ? 50 : 8);
 }
 
 Bytes expected_gain(const Finding& finding) {
@@ -37,10 +49,11 @@ std::string plan_for(const Finding& finding) {
   const Window window = finding.window.value_or(Window{});
   const std::size_t colon = finding.step.rfind(':');
   const bool has_loop = colon != std::string::npos;
-  return fmt::format("{} {} {:d} {:d} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
+  return fmt::format("{} {} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
                      finding.rank.value_or(-1) + 1, finding.process == "worker",
-                     finding.kind == Kind::garbage, window.first, window.last, expected_gain(finding),
-                     is_peak ? level_of(finding) : 0, has_loop ? finding.step.substr(colon + 1) : "0",
+                     finding.kind == Kind::garbage, finding.device.value_or(0), window.first, window.last,
+                     expected_gain(finding), is_peak ? level_of(finding) : 0,
+                     has_loop ? finding.step.substr(colon + 1) : "0",
                      finding.step.substr(0, has_loop ? colon : 0));
 }
 
@@ -48,10 +61,13 @@ void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {
   // Growth can be spread over the lines of a model, but the line with the most of it has more than this.
   constexpr int widest_spread = 12;
   if (diagnosis.gain <= 0 || widest_spread * diagnosis.gain < expected_gain(finding)) {
-    finding.why_no_site = "in a second run, no one line allocated a large part of it";
+    finding.why_no_site = finding.metric == Metric::cuda_external
+                              ? "it was not taken by a call of cudaMalloc that the probe can see"
+                              : "in a second run, no one line allocated a large part of it";
     return;
   }
   finding.site = diagnosis.site;
+  if (finding.kind == Kind::peak) finding.callee = diagnosis.callee;
   if (finding.site.empty()) finding.why_no_site = "it was allocated while none of the program's own code ran";
   finding.held_by = diagnosis.holder;
   if (finding.processes_per_step > 0)
@@ -70,10 +86,19 @@ void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {
 }
 
 Diagnosis beyond(Diagnosis bad, const Diagnosis& good) {
+  const auto usual = [&](const std::string& site) {
+    return good.shares.contains(site) ? good.shares.at(site) : Share{};
+  };
   Diagnosis blamed;
-  for (const auto& [site, bytes] : bad.shares) {
-    const Bytes more = bytes - (good.shares.contains(site) ? good.shares.at(site) : 0);
-    if (more > blamed.gain) blamed = {site, more};
+  for (const auto& [site, share] : bad.shares) {
+    if (share.bytes - usual(site).bytes > blamed.gain)
+      blamed = {.site = site, .gain = share.bytes - usual(site).bytes, .callee = share.callee};
+  }
+  // A call of backward says little. An operator that needs more there often did so in the forward pass too.
+  const bool is_backward = blamed.callee.starts_with("torch/autograd/");
+  for (const auto& [site, share] : bad.shares) {
+    if (is_backward && site != blamed.site && 4 * (share.most - usual(site).most) >= 3 * blamed.gain)
+      return {.site = site, .gain = blamed.gain, .callee = share.callee};
   }
   if (blamed.site == bad.site) blamed.holder = std::move(bad.holder);
   return blamed;

@@ -79,7 +79,7 @@ std::optional<Unavailable> Builder::fill_venv(const Lock& lock, const fs::path& 
 
   auto from_index = lock.pip;
   std::erase_if(from_index, [](const auto& entry) { return !entry.second.donor.empty(); });
-  if (auto refused = uv_.install(venv, from_index)) return refused;
+  if (auto refused = uv_.install(venv, from_index, lock.torch_backend)) return refused;
 
   const fs::path site_packages =
       venv / "lib" / ("python" + major_minor(lock.python_version)) / "site-packages";

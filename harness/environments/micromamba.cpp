@@ -60,6 +60,8 @@ OrUnavailable<std::vector<CondaPackage>> micromamba_solve(const std::vector<std:
   arguments.insert(arguments.end(), specs.begin(), specs.end());
   Settings environment = inherited_environment();
   if (builds == CondaBuilds::cpu) environment.emplace("CONDA_OVERRIDE_CUDA", "");
+  // As if the driver were new enough for any; whether it is, is checked afterwards.
+  if (builds == CondaBuilds::cuda) environment.emplace("CONDA_OVERRIDE_CUDA", "99");
   const Output output = run(arguments, environment);
   if (!output.status.succeeded()) return refusal_in(output);
   std::vector<CondaPackage> packages;

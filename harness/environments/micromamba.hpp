@@ -14,7 +14,7 @@ namespace membisect {
 
 bool has_micromamba();
 
-enum class CondaBuilds : std::uint8_t { cpu, for_this_machine };
+enum class CondaBuilds : std::uint8_t { cpu, cuda, for_this_machine };
 
 OrUnavailable<std::vector<CondaPackage>> micromamba_solve(const std::vector<std::string>& specs,
                                                           CondaBuilds builds, const fs::path& scratch);

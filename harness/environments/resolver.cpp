@@ -51,10 +51,12 @@ Resolver::Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs:
     : uv_(uv),
       pythons_(pythons),
       requirements_(without_options(workload.requirements)),
-      solver_(uv, pythons, requirements_, scratch) {}
+      solver_(uv, pythons, requirements_, scratch),
+      cuda_stack_(uv) {}
 
 Resolver::End Resolver::prepare(const EnvSpec& spec) {
   End end{spec};
+  if (!spec.gpu.empty()) solver_.use_cuda_builds();
   for (const auto& [factor, request] : spec.packages) {
     roots_.insert(factor);
     if (!request.extras.empty()) extras_[factor] = request.extras;
@@ -75,6 +77,51 @@ Resolver::End Resolver::prepare(const EnvSpec& spec) {
   return end;
 }
 
+void Resolver::choose_torch_build(End& end, const std::string& python) {
+  EnvSpec& spec = end.spec;
+  const auto torch = spec.packages.find("torch");
+  const bool is_named = torch != spec.packages.end();
+  if (installer_for("torch", is_named ? torch->second : PackageRequest{}, end.base) == Installer::conda) {
+    // There, the libraries are packages like any other.
+    for (const auto& [factor, package] :
+         Settings{{"cuda", "cuda-version"}, {"cudnn", "cudnn"}, {"cublas", "libcublas"}, {"nccl", "nccl"}}) {
+      if (const auto wanted = spec.gpu.extract(factor))
+        spec.packages[package] = {package, "", "=" + wanted.mapped(), Installer::conda, spec.label};
+    }
+  } else if (spec.gpu.contains("cuda") && (is_named ? torch->second.specifier.empty() : !end.base)) {
+    const std::string newest = cuda_stack_.newest_torch_for(spec.gpu["cuda"], python);
+    spec.packages["torch"] = {"torch", "", newest.empty() ? "" : "==" + newest, Installer::pip, spec.label};
+    roots_.insert("torch");
+  }
+  // Each build of torch brings a CUDA of its own, so that one is never held against it.
+  for (const auto& [factor, value] : spec.gpu) {
+    if (is_library_factor(factor) && factor != "cuda") roots_.insert(factor);
+  }
+}
+
+void Resolver::remember(const Point& software, const Lock& lock) {
+  // The first lock for a point stays, so that one point always means one environment.
+  resolved_.emplace(software, lock);
+  Point wheels = software;
+  std::erase_if(wheels, [](const auto& entry) { return !nvidia_wheel_factor(entry.first); });
+  nvidia_wheels_.emplace(value_in(software, "torch"), wheels);
+}
+
+OrUnavailable<Lock> Resolver::on_gpu(Lock lock, const Settings& factors,
+                                     const std::set<std::string>& libraries) {
+  Settings wanted;
+  for (const auto& [factor, value] : factors) {
+    if (is_gpu_factor(factor) && !is_library_factor(factor)) lock.hardware[factor] = value;
+    if (is_library_factor(factor) && libraries.contains(factor)) wanted[factor] = value;
+  }
+  if (lock.hardware.empty()) return lock;
+  // Where both ends have one CUDA, so should all between them that can.
+  if (Lock held = lock; !wanted.contains("cuda") && !cuda_stack_.fit(held, {{"cuda", common_cuda_}}))
+    lock = held;
+  if (auto refused = cuda_stack_.fit(lock, wanted)) return *refused;
+  return lock;
+}
+
 std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
   std::vector<End> ends;
   std::vector<std::string> pythons;
@@ -89,6 +136,7 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
       if (std::ranges::count(pythons, other) == 0) pythons.emplace_back(other);
     }
   }
+  for (End& end : ends) choose_torch_build(end, pythons[0]);
   std::string first_problem;
   for (const std::string& python : pythons) {
     std::vector<Lock> locks;
@@ -109,10 +157,17 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
       lock.vars = end.spec.vars;
     }
     if (locks.size() == ends.size()) {
-      for (const Lock& lock : locks) {
-        resolved_.emplace(software_of(point_of(lock)),
-                          lock.existing_python.empty() ? lock : solver_.as_layer(lock));
+      for (std::size_t at = 0; at < locks.size(); ++at) {
+        Lock& lock = locks[at];
+        remember(software_of(point_of(lock)), lock.existing_python.empty() ? lock : solver_.as_layer(lock));
+        auto placed = on_gpu(lock, ends[at].spec.gpu, {"cuda", "cudnn", "cublas", "nccl"});
+        if (const auto* refused = std::get_if<Unavailable>(&placed))
+          throw UsageError(fmt::format("{} cannot be installed; change its torch, cuda or libraries, as {}",
+                                       ends[at].spec.label, refused->why));
+        lock = std::get<Lock>(placed);
       }
+      const std::string cuda = value_in(point_of(locks.front()), "cuda");
+      if (cuda == value_in(point_of(locks.back()), "cuda")) common_cuda_ = cuda;
       return locks;
     }
     if (!contains(lowercase(why), "python")) break;
@@ -179,12 +234,14 @@ OrUnavailable<Lock> Resolver::solve_holding(const Request& request, const Wish& 
 
 OrUnavailable<Lock> Resolver::resolve(const Request& request) {
   Point software = software_of(request.target);
+  if (const auto wheels = nvidia_wheels_.find(value_in(software, "torch"));
+      wheels != nvidia_wheels_.end() && request.target.contains("gpu"))
+    software.insert(wheels->second.begin(), wheels->second.end());
   if (!resolved_.contains(software)) {
     auto solved = solve_holding({software, request.required}, {});
     if (std::holds_alternative<Unavailable>(solved)) return solved;
-    software = point_of(std::get<Lock>(solved));
-    // The first lock for a point stays, so that one point always means one environment.
-    resolved_.emplace(software, std::get<Lock>(solved));
+    software = software_of(point_of(std::get<Lock>(solved)));
+    remember(software, std::get<Lock>(solved));
   }
   for (const std::string& factor : request.required) {
     const std::string wanted = value_in(request.target, factor);
@@ -200,7 +257,9 @@ OrUnavailable<Lock> Resolver::resolve(const Request& request) {
     if (factor.starts_with("env.") || factor.starts_with("var."))
       (factor[0] == 'e' ? lock.env : lock.vars)[factor.substr(4)] = value.substr(1);
   }
-  return lock;
+  std::set<std::string> held = roots_;
+  held.insert(request.required.begin(), request.required.end());
+  return on_gpu(lock, request.target, held);
 }
 
 const std::vector<std::string>& Resolver::listed(const std::string& factor, Installer installer) {
@@ -242,6 +301,8 @@ std::vector<std::string> Resolver::values_between(const std::string& factor, con
   }
   const std::string first = without_installer(from);
   const std::string last = without_installer(to);
+  if (is_library_factor(factor) && factor != "cuda" && !resolved_.empty())
+    return releases_between(cuda_stack_.releases_of(factor, resolved_.begin()->second), first, last);
   if (!is_package_factor(factor) || !Version::parse(first) || !Version::parse(last)) return {};
   std::vector<std::string> values = releases_between(listed(factor, installer_of(to)), first, last);
   // Changing the installer is a step of its own, lest a release be blamed for it.

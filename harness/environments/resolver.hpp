@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/environments/cuda_stack.hpp"
 #include "harness/environments/solver.hpp"
 
 namespace membisect {
@@ -28,11 +29,14 @@ class Resolver {
 
  private:
   struct End {
-    const EnvSpec& spec;
+    EnvSpec spec;
     std::optional<Lock> base;
   };
 
   End prepare(const EnvSpec& spec);
+  void choose_torch_build(End& end, const std::string& python);
+  void remember(const Point& software, const Lock& lock);
+  OrUnavailable<Lock> on_gpu(Lock lock, const Settings& factors, const std::set<std::string>& libraries);
   OrUnavailable<Lock> resolve_end(const End& end, const std::string& python);
   OrUnavailable<Lock> solve_holding(const Request& request, const Wish& on_top);
   void add_to_wish(Wish& wish, const std::string& factor, const std::string& value,
@@ -44,6 +48,9 @@ class Resolver {
   Pythons& pythons_;
   std::vector<std::string> requirements_;
   Solver solver_;
+  CudaStack cuda_stack_;
+  std::map<std::string, Point> nvidia_wheels_;  // that each release of torch came with
+  std::string common_cuda_;                     // when all ends have it
   std::set<std::string> roots_;
   std::map<std::string, std::string> extras_;
   std::map<Point, Lock> resolved_;  // by the software's point

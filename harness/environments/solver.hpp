@@ -29,6 +29,8 @@ class Solver {
 
   OrUnavailable<Lock> solve(const Wish& wish);
 
+  void use_cuda_builds() { builds_ = CondaBuilds::cuda; }
+
   /// Offers the packages of one of the user's environments to later locks, and returns its own.
   Lock adopt(const Installed& installed);
 

@@ -110,6 +110,7 @@ OrUnavailable<std::map<std::string, PipPackage>> Uv::resolve(const PipProblem& p
                                      "--python-version",
                                      problem.python_version};
   if (!overrides.empty()) arguments.insert(arguments.end(), {"--override", overrides_file});
+  if (!problem.torch_backend.empty()) arguments.push_back("--torch-backend=" + problem.torch_backend);
   if (!problem.python.empty()) arguments.insert(arguments.end(), {"--python", problem.python});
   if (const auto refused = refusal_in(run_with_indexes(arguments))) return *refused;
   return parse_pins(read_file(scratch_ / "pins.txt").value_or(""));
@@ -123,9 +124,11 @@ std::optional<Unavailable> Uv::create_venv(const fs::path& python, const fs::pat
 }
 
 std::optional<Unavailable> Uv::install(const fs::path& venv,
-                                       const std::map<std::string, PipPackage>& packages) {
+                                       const std::map<std::string, PipPackage>& packages,
+                                       const std::string& torch_backend) {
   if (packages.empty()) return std::nullopt;
   std::vector<std::string> arguments{"pip", "install", "--no-deps", "--python", venv / "bin" / "python"};
+  if (!torch_backend.empty()) arguments.push_back("--torch-backend=" + torch_backend);
   for (const auto& [name, package] : packages) {
     arguments.push_back(package.url.empty() ? name + "==" + package.version : name + " @ " + package.url);
   }

@@ -17,6 +17,7 @@ struct PipProblem {
   std::set<std::string> provided;  // by other means: neither they nor their dependencies are wanted
   fs::path python;                 // any interpreter, when that of `python_version` is not built yet
   std::string python_version;
+  std::string torch_backend;  // such as "cu126", to take torch from PyTorch's own index
 };
 
 /// The uv program, with the user's index settings: uv's own where there are any, else pip's.
@@ -28,7 +29,8 @@ class Uv {
   OrUnavailable<std::map<std::string, PipPackage>> resolve(const PipProblem& problem);
   std::optional<Unavailable> create_venv(const fs::path& python, const fs::path& folder,
                                          const std::vector<std::string>& options);
-  std::optional<Unavailable> install(const fs::path& venv, const std::map<std::string, PipPackage>& packages);
+  std::optional<Unavailable> install(const fs::path& venv, const std::map<std::string, PipPackage>& packages,
+                                     const std::string& torch_backend);
 
   /// An installed interpreter of that version, or with no version the default one.
   std::optional<fs::path> find_python(const std::string& version);

@@ -1,6 +1,7 @@
 add_library(probe MODULE
   block_sizes.cpp file_hooks.cpp gauges.cpp heap_hooks.cpp heap_size.cpp lifecycle.cpp loops.cpp mapping_hooks.cpp
   python_api.cpp python_bridge.cpp python_objects.cpp sampler.cpp series_file.cpp tensor_hooks.cpp write_guard.cpp
+  cuda/allocator_hooks.cpp cuda/cards.cpp cuda/devices.cpp cuda/libraries.cpp cuda/nccl_hooks.cpp cuda/runtime_hooks.cpp
   diagnosis/diagnosis.cpp diagnosis/ledger.cpp diagnosis/line_tracer.cpp diagnosis/object_hooks.cpp)
 target_include_directories(probe PRIVATE ${PROJECT_SOURCE_DIR})
 # It is loaded into other people's processes, which bring their own libstdc++ or none.

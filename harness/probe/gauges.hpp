@@ -19,6 +19,8 @@ class Gauge {
            !mark.compare_exchange_weak(seen, now, std::memory_order_relaxed)) {
     }
   }
+  /// For a figure that is counted elsewhere.
+  void set(std::int64_t bytes) { add(bytes - live()); }
   [[nodiscard]] std::int64_t live() const { return live_.load(std::memory_order_relaxed); }
 
   /// The highest value since the last call.

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "harness/probe/cuda/cards.hpp"
 #include "harness/probe/diagnosis/diagnosis.hpp"
 #include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/file_hooks.hpp"
@@ -21,6 +22,7 @@ void after_fork_in_child() {
   gauges.tensor_blocks.unlock_after_fork();
   gauges.shared_blocks.unlock_after_fork();
   ledger.restart_after_fork();
+  forget_cards_after_fork();
   restart_series_after_fork();
   restart_sampling_after_fork();
   restart_loops_after_fork();

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "harness/probe/cuda/cards.hpp"
 #include "harness/probe/diagnosis/diagnosis.hpp"
 #include "harness/probe/python_api.hpp"
 #include "harness/probe/python_objects.hpp"
@@ -68,6 +69,8 @@ void sample_loop(std::int64_t id) {
   // Counting is most of a sample's cost. A call can do with what the loop around it has just counted.
   if (strcmp(source.kind, "call") != 0 || counted_at <= loop.sampled_at) {
     count_python_objects();
+    read_allocator_statistics();
+    ask_about_cards();
     counted_at = start;
   }
   sample({id, loop.iterations, loop.entries});

@@ -44,6 +44,7 @@ struct Python {
   Object* (*get_item)(Object*, const char*);
   Object* (*run_string)(const char*, int, Object*, Object*, void*);
   Object* (*add_module)(const char*);
+  Object* (*modules)();
   Object* (*module_dict)(Object*);
   Object* (*eval_code)(Object*, Object*, Object*);
   void (*incref)(Object*);
@@ -67,11 +68,17 @@ extern Python python;
 /// False when this process is not CPython 3.8 or later.
 bool find_python();
 
+inline bool is_python() { return python.none != nullptr; }
+
 /// What a native function returns when it has nothing to say.
 Object* done();
 
 /// The name of the file of a frame's code, or null. The code keeps it alive.
 Object* file_of_frame(Object* frame);
+
+/// Texts that a frame's code keeps alive; empty where there is none.
+const char* path_of_frame(Object* frame);
+const char* function_of_frame(Object* frame);
 
 /// Walks this thread's frames, from the innermost outwards.
 class Frames {

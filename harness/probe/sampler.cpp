@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "harness/probe/cuda/devices.hpp"
 #include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/gauges.hpp"
 #include "harness/probe/heap_size.hpp"
@@ -64,6 +65,7 @@ std::atomic<std::int64_t> python_object_bytes{0};
 std::atomic<std::int64_t> python_arena_bytes{0};
 std::atomic<std::int64_t> collected_tensors{0};
 std::atomic<std::int64_t> collected_heap{0};
+std::atomic<std::int64_t> collected_on_devices{0};
 std::atomic<std::int64_t> due_at_time{0};
 std::atomic<std::int64_t> due_at_heap{0};
 std::int64_t started_at = 0;
@@ -106,7 +108,10 @@ void write_sample(const Position& position) {
                     shared,
                     open_descriptors(shared),
                     collected_tensors,
-                    collected_heap});
+                    collected_heap,
+                    collected_on_devices,
+                    devices.any_in_use ? devices.pinned.live() : -1});
+  devices.record_all();
   peak_before_imports = 0;
   // Both intervals widen as the run goes on, so the file grows with the logarithm of its length.
   due_at_time = now + std::max<std::int64_t>(20'000'000, (now - started_at) / 128);
@@ -147,7 +152,7 @@ void sample_if_due() {
   lock.unlock();
 }
 
-void note_refusal(std::size_t bytes) {
+void note_refusal(std::size_t bytes, int device) {
   static std::atomic<unsigned> refusals{0};
   const bool is_tensor = std::exchange(allocating_tensor, false);
   // A program may probe for its largest batch by failing, again and again.
@@ -157,8 +162,10 @@ void note_refusal(std::size_t bytes) {
     write_sample({});
     lock.unlock();
   }
-  record("refused", {monotonic_nanoseconds(), size, is_tensor ? 1 : 0});
-  ledger.refuse(is_tensor, size);
+  record("refused", {monotonic_nanoseconds(), size, is_tensor ? 1 : 0, device});
+  if (device < 0) ledger.refuse(Subject::heap, size);
+  if (is_tensor) ledger.refuse(Subject::tensors, size);
+  if (device >= 0 && ledger.follows_device(device)) ledger.refuse(Subject::device, size);
 }
 
 void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas) {
@@ -169,12 +176,15 @@ void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas) {
 void note_collection(Collection moment) {
   static std::int64_t tensors_before = 0;
   static std::int64_t heap_before = 0;
+  static std::int64_t on_devices_before = 0;
   if (moment == Collection::starts) {
     tensors_before = gauges.tensors.live();
     heap_before = gauges.heap.settled();
+    on_devices_before = devices.allocated();
   } else if (!importing) {
     collected_tensors += std::max<std::int64_t>(0, tensors_before - gauges.tensors.live());
     collected_heap += std::max<std::int64_t>(0, heap_before - gauges.heap.settled());
+    collected_on_devices += std::max<std::int64_t>(0, on_devices_before - devices.allocated());
   }
 }
 

@@ -27,8 +27,8 @@ void sample_if_due();
 /// Python's small objects live in arenas that malloc never sees; the interpreter's thread reports them.
 void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas);
 
-/// Records an allocation that failed.
-void note_refusal(std::size_t bytes);
+/// Records an allocation that failed, on the host or on a device.
+void note_refusal(std::size_t bytes, int device = -1);
 
 enum class Collection : std::uint8_t { starts, ends };
 

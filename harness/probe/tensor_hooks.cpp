@@ -8,18 +8,6 @@
 namespace membisect::probe {
 namespace {
 
-/// Python loads libc10 privately, where RTLD_NEXT does not look.
-template <typename Function>
-Function real_c10(std::atomic<Function>& known, const char* symbol) {
-  Function function = known.load(std::memory_order_relaxed);
-  if (function != nullptr) return function;
-  if (!find_symbol(function, RTLD_NEXT, symbol)) {
-    find_symbol(function, dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), symbol);
-  }
-  known.store(function, std::memory_order_relaxed);
-  return function;
-}
-
 std::atomic<void* (*)(std::size_t)> real_alloc_cpu;
 std::atomic<void (*)(void*)> real_free_cpu;
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "harness/runner/fingerprint.hpp"
+#include "harness/runner/gpu_launch.hpp"
 #include "harness/runner/local_trial.hpp"
 #include "harness/system/installation.hpp"
 
@@ -34,12 +35,35 @@ Bench::Bench(Workload workload, Store& store, Progress& progress)
       resolver_(uv_, pythons_, workload_, scratch_.path()),
       builder_(uv_, cache_, scratch_.path(), progress) {}
 
-std::vector<Lock> Bench::resolve_ends(const std::vector<EnvSpec>& specs) {
+std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice) {
+  placement_ = Placement(specs, choice, this_machine());
+  if (!placement_.announcement().empty()) progress_.note(placement_.announcement());
   for (const EnvSpec& spec : specs) {
     for (const auto& [factor, request] : spec.packages) named_packages_.insert(factor);
   }
   progress_.activity(specs.size() == 1 ? "resolving the environment" : "resolving both environments");
-  return resolver_.resolve_ends(specs);
+  std::vector<Lock> locks = resolver_.resolve_ends(specs);
+  for (std::size_t at = 0; at < locks.size(); ++at) {
+    locks[at].is_virtual = placement_.is_virtual();
+    const Point point = point_of(locks[at]);
+    const EnvSpec& spec = specs[at];
+    if (const std::string obstacle = placement_.obstacle_to(point); !obstacle.empty())
+      throw UsageError(spec.label + ": " + obstacle);
+    if (spec.gpu.contains("cuda") &&
+        (!spec.packages.contains("torch") || spec.packages.at("torch").specifier.empty()))
+      progress_.note(fmt::format("{} has torch {}", spec.label, shown_value(value_in(point, "torch"))));
+  }
+  return locks;
+}
+
+OrUnavailable<Lock> Bench::resolve(const Request& request) {
+  auto resolved = resolver_.resolve(request);
+  auto* lock = std::get_if<Lock>(&resolved);
+  if (lock == nullptr) return resolved;
+  lock->is_virtual = placement_.is_virtual();
+  if (std::string obstacle = placement_.obstacle_to(point_of(*lock)); !obstacle.empty())
+    return Unavailable{obstacle};
+  return resolved;
 }
 
 OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, Reuse reuse,
@@ -51,14 +75,14 @@ OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, R
       return membisect::changed_input(workload_, stamps).empty();
     };
     auto stored = store_.find_trial(question, is_current);
-    if (stored &&
-        (ran_as_asked(stored->trial.ending) || (stored->trial.ending == Ending::oom && limits.memory) ||
-         (reuse == Reuse::always && stored->trial.ending == Ending::crash))) {
+    if (stored && (ran_as_asked(stored->trial.ending) ||
+                   (stored->trial.ending == Ending::oom && (limits.memory || lock.is_virtual)) ||
+                   (reuse == Reuse::always && stored->trial.ending == Ending::crash))) {
       inputs_.insert(stored->input_stamps);
       return Measured{std::move(stored->trial), true};
     }
   }
-  const auto built = builder_.build(lock, label);
+  const auto built = builder_.build(installable(lock), label);
   if (const auto* refused = std::get_if<Unavailable>(&built))
     return Unavailable{"it does not install:\n" + refused->why};
 
@@ -74,6 +98,7 @@ OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, R
   auto ran = run_local_trial({workload_,
                               lock,
                               std::get<BuiltEnvironment>(built),
+                              placement_,
                               named_packages_,
                               limits,
                               view_.value_or(ViewKind::copy),
@@ -97,7 +122,7 @@ Measured Bench::measure_end(const Lock& lock, const Limits& limits, Reuse reuse,
 }
 
 std::optional<Installed> Bench::inspect(const Lock& lock, const std::string& label) {
-  const auto built = builder_.build(lock, label);
+  const auto built = builder_.build(installable(lock), label);
   if (std::holds_alternative<Unavailable>(built)) return std::nullopt;
   return read_installed(std::get<BuiltEnvironment>(built).python);
 }

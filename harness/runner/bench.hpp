@@ -6,6 +6,7 @@
 
 #include "harness/environments/builder.hpp"
 #include "harness/environments/resolver.hpp"
+#include "harness/gpu/placement.hpp"
 #include "harness/runner/folder_view.hpp"
 #include "harness/store/store.hpp"
 #include "harness/system/scratch.hpp"
@@ -34,7 +35,9 @@ class Bench {
   [[nodiscard]] bool runs_in_place() const { return view_ == ViewKind::in_place; }
   [[nodiscard]] const Workload& workload() const { return workload_; }
 
-  std::vector<Lock> resolve_ends(const std::vector<EnvSpec>& specs);
+  /// Also decides whether all trials run on real or on virtual cards.
+  std::vector<Lock> resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice);
+  OrUnavailable<Lock> resolve(const Request& request);
   Resolver& resolver() { return resolver_; }
 
   /// `label` names the environment in progress lines.
@@ -61,6 +64,7 @@ class Bench {
   Pythons pythons_;
   Resolver resolver_;
   Builder builder_;
+  Placement placement_;
   std::optional<ViewKind> view_;
   std::set<std::string> named_packages_;
   std::set<Settings> inputs_;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "harness/environments/builder.hpp"
+#include "harness/gpu/machine.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "model/text.hpp"
@@ -29,9 +30,11 @@ bool is_incidental(std::string_view name) {
 }
 
 std::string probe_digest() {
-  std::set<std::string> parts{digest(read_file(support_file("libmembisect_probe.so")).value_or(""))};
-  for (const auto& entry : fs::directory_iterator(support_file("agent")))
-    parts.insert(digest(read_file(entry.path()).value_or("")));
+  std::set<std::string> parts;
+  for (const auto& entry : fs::recursive_directory_iterator(support_file("agent").parent_path())) {
+    const fs::path extension = entry.path().extension();
+    if (extension == ".so" || extension == ".py") parts.insert(digest(read_file(entry.path()).value_or("")));
+  }
   return fmt::format("{}", fmt::join(parts, " "));
 }
 
@@ -91,7 +94,8 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
                   limits.duration.value_or(0), limits.until_settled),
       limits.step_file,
       std::to_string(limits.memory.value_or(0)),
-      limits.diagnosis};
+      limits.diagnosis,
+      lock.is_virtual ? "virtual" : this_machine().driver};
   for (const auto& [factor, value] : point_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {
     if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));

@@ -9,6 +9,7 @@
 
 #include "harness/config/workload_choice.hpp"
 #include "harness/runner/fingerprint.hpp"
+#include "harness/runner/gpu_launch.hpp"
 #include "harness/runner/monitor.hpp"
 #include "harness/runner/tree_memory.hpp"
 #include "harness/system/installation.hpp"
@@ -40,21 +41,6 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
   variables["MEMBISECT_STEP_FILE"] = plan.limits.step_file;
   variables["MEMBISECT_DIAGNOSE"] = plan.limits.diagnosis;
   return variables;
-}
-
-/// The probe goes first, so that it sees the calls that a preloaded allocator of the user's serves.
-std::string preload_list(Settings& variables) {
-  const fs::path probe = support_file("libmembisect_probe.so");
-  std::string list = probe;
-  // LD_PRELOAD has no way to quote a space, but a bare name is looked for in LD_LIBRARY_PATH, which needs
-  // none.
-  if (contains(list, " ")) {
-    list = probe.filename();
-    std::string& folders = variables["LD_LIBRARY_PATH"];
-    folders += (folders.empty() ? "" : ":") + probe.parent_path().string();
-  }
-  if (const auto own = variables.extract("LD_PRELOAD")) list += ":" + own.mapped();
-  return list;
 }
 
 std::string how_it_failed(const ExitStatus& status) {
@@ -126,18 +112,36 @@ std::string tail_of(const fs::path& log) {
 
 }  // namespace
 
+std::string preload_list(Settings& variables) {
+  const fs::path probe = support_file("libmembisect_probe.so");
+  std::string list = probe;
+  // LD_PRELOAD has no way to quote a space, but a bare name is looked for in LD_LIBRARY_PATH, which needs
+  // none.
+  if (contains(list, " ")) {
+    list = probe.filename();
+    std::string& folders = variables["LD_LIBRARY_PATH"];
+    folders += (folders.empty() ? "" : ":") + probe.parent_path().string();
+  }
+  if (const auto own = variables.extract("LD_PRELOAD")) list += ":" + own.mapped();
+  return list;
+}
+
 OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
   const fs::path series_file = plan.scratch / "series.tsv";
-  Command command{expand_command(plan.workload.command, plan.lock.vars), variables_for(plan, series_file)};
+  Command command{expand_command(plan.workload.command, placeholders(plan.lock.vars, plan.lock.hardware)),
+                  variables_for(plan, series_file)};
   std::string& program = command.arguments[0];
   if (program == "python" || program == "python3") program = plan.built.python;
   if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
     return Unavailable{fmt::format("there is no program named '{}' in the environment or on PATH", program)};
   }
   command.preload = preload_list(command.environment);
+  const GpuLaunch gpu(plan.lock, plan.placement, plan.scratch);
+  if (auto refused = gpu.prepare(command, plan.built.python)) return *refused;
   const auto started_on_disk = fs::file_time_type::clock::now();
   enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
-  write_file(series_file, header_line(command.folder) + capacity_line(capacity_here(plan.limits.memory)));
+  write_file(series_file, header_line(command.folder) + capacity_line(capacity_here(plan.limits.memory)) +
+                              gpu.lines_before());
 
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
   Monitor monitor(series_file, plan.limits);
@@ -153,7 +157,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
                               plan.scratch.string()));
   }
 
-  TrialRecord record{.series_text = read_file(series_file).value_or("")};
+  TrialRecord record{.series_text = read_file(series_file).value_or("") + gpu.lines_after()};
   Trial& trial =
       record.trial = {.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
                       .log_tail = tail_of(plan.log),
@@ -166,6 +170,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
   if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_oom_kills() > earlier_kills);
   if (trial.ending == Ending::timeout)
     trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
+  gpu.check(trial);
   if (std::string mismatch = mismatch_in(trial.series, plan, command); !mismatch.empty()) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "harness/environments/builder.hpp"
+#include "harness/gpu/placement.hpp"
 #include "harness/runner/folder_view.hpp"
 #include "harness/store/store.hpp"
 
@@ -13,6 +14,7 @@ struct TrialPlan {
   const Workload& workload;
   const Lock& lock;
   const BuiltEnvironment& built;
+  const Placement& placement;
   const std::set<std::string>&
       named_packages;  // those that must come from the environment, if they are loaded
   Limits limits;
@@ -21,6 +23,10 @@ struct TrialPlan {
   fs::path log;
   std::vector<fs::path> own_folders;  // membisect's, which are no part of the workload
 };
+
+/// The value for LD_PRELOAD. The probe goes first, so that it sees the calls that an allocator of the user's
+/// serves.
+std::string preload_list(Settings& variables);
 
 /// Runs the workload once on this machine, under the probe. Unavailable when the environment lacks its
 /// program.

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "harness/runner/tree_memory.hpp"
+#include "harness/series/external_memory.hpp"
 #include "harness/system/process.hpp"
 #include "harness/system/process_tree.hpp"
 #include "harness/verdict/judge.hpp"
@@ -96,7 +97,8 @@ std::optional<Ending> Monitor::reason_to_stop(Seconds elapsed) {
   if (limits_.timeout && elapsed >= *limits_.timeout) return Ending::timeout;
   if (limits_.until_settled && elapsed >= next_verdict_) {
     next_verdict_ = std::min(2 * next_verdict_, longest_watch);
-    const Judgement so_far = judge({.series = catch_up()}, {.step_loop = limits_.step_loop});
+    const Judgement so_far =
+        judge({.series = with_external_memory(catch_up())}, {.step_loop = limits_.step_loop});
     if (elapsed >= longest_watch || so_far.verdict == Verdict::grows) return Ending::settled;
   }
   return std::nullopt;

@@ -1,1 +1,1 @@
-membisect_part(harness_series SOURCES series_format.cpp USES model)
+membisect_part(harness_series SOURCES external_memory.cpp series_format.cpp USES model)

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "harness/series/external_memory.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 
@@ -77,6 +78,16 @@ std::string capacity_line(const Capacity& capacity) {
   return fmt::format("capacity\t{}\t{:d}\t{}\n", capacity.memory, capacity.is_limit, capacity.descriptors);
 }
 
+std::string tenant_line(std::int64_t nvml_pid) { return fmt::format("tenant\t{}\n", nvml_pid); }
+
+std::string virtual_lines(const VirtualReads& reads) {
+  std::string lines = fmt::format("\nvirtual\t{}\n", reads.exact);
+  for (const Guess& guess : reads.guessed)
+    lines += fmt::format("guess\t{}\t{:d}\t{}\t{}\n", guess.count, guess.may_steer, escaped(guess.site),
+                         escaped(guess.function));
+  return lines;
+}
+
 std::string cut_line(Seconds time) { return fmt::format("\ncut\t{}\n", nanoseconds(time) + 1); }
 
 void SeriesReader::feed(std::string_view text) {
@@ -99,6 +110,13 @@ void SeriesReader::read_line(std::string_view line) {
     series_.tree.push_back({seconds(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4]});
   } else if (kind == "capacity" && numbers.size() == 3) {
     series_.capacity = {numbers[0], numbers[1] != 0, numbers[2]};
+  } else if (kind == "tenant") {
+    series_.tenants.insert(numbers[0]);
+  } else if (kind == "virtual") {
+    series_.virtual_reads = {numbers[0]};
+  } else if (kind == "guess" && numbers.size() >= 2 && fields.size() == 5 && series_.virtual_reads) {
+    series_.virtual_reads->guessed.push_back(
+        {shortened(unescaped(fields[3])), unescaped(fields[4]), numbers[0], numbers[1] != 0});
   } else if (kind == "cut") {
     cut(seconds(numbers[0]));
   } else if (kind == "process" && numbers.size() == 4) {
@@ -114,9 +132,10 @@ void SeriesReader::read_line(std::string_view line) {
 void SeriesReader::read_process_line(ProcessSeries& process, const Fields& fields,
                                      const std::vector<std::int64_t>& n) {
   const std::string_view kind = fields[0];
-  if (kind == "sample" && n.size() == 21) {
-    process.samples.push_back({seconds(n[1]), n[2],  n[3],  n[4],  n[5],  n[6],  n[7],  n[8],  n[9],  n[10],
-                               n[11],         n[12], n[13], n[14], n[15], n[16], n[17], n[18], n[19], n[20]});
+  if (kind == "sample" && n.size() == 23) {
+    process.samples.push_back({seconds(n[1]), n[2],  n[3],  n[4],  n[5],  n[6],  n[7],  n[8],
+                               n[9],          n[10], n[11], n[12], n[13], n[14], n[15], n[16],
+                               n[17],         n[18], n[19], n[20], n[21], n[22]});
     if (const auto loop = process.loops.find(n[2]); loop != process.loops.end())
       loop->second.iterations = n[3];
   } else if (kind == "loop" && n.size() == 4 && fields.size() == 8) {
@@ -127,8 +146,8 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
     process.is_worker = n[2] != 0;
   } else if (kind == "exit") {
     process.has_exited = true;
-  } else if (kind == "refused" && n.size() == 4) {
-    process.last_refusal = {seconds(n[1]), n[2], n[3] != 0};
+  } else if (kind == "refused" && n.size() == 5) {
+    process.last_refusal = {seconds(n[1]), n[2], n[3] != 0, n[4]};
   } else if (kind == "raised" && fields.size() == 4) {
     process.raised.push_back({unescaped(fields[2]), shortened(unescaped(fields[3]))});
   } else if (kind == "total" && n.size() == 3 && process.loops.contains(n[1])) {
@@ -145,7 +164,23 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
   } else if (kind == "unmeasured" && fields.size() == 3) {
     series_.blind_spots.insert(unescaped(fields[2]));
   } else {
+    read_device_line(process, fields, n);
     read_diagnosis_line(process.diagnosis, fields, n);
+  }
+}
+
+void SeriesReader::read_device_line(ProcessSeries& process, const Fields& fields,
+                                    const std::vector<std::int64_t>& n) {
+  const std::string_view kind = fields[0];
+  auto* devices = process.samples.empty() ? nullptr : &process.samples.back().devices;
+  if (kind == "device" && n.size() == 10 && devices != nullptr) {
+    devices->push_back({n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9]});
+  } else if (kind == "use" && n.size() == 3 && devices != nullptr && !devices->empty()) {
+    devices->back().uses[n[1]] = n[2];
+  } else if (kind == "card" && n.size() == 3 && fields.size() == 6) {
+    process.cards[n[1]] = {n[2], unescaped(fields[4]), unescaped(fields[5])};
+  } else if (kind == "library" && fields.size() == 5) {
+    series_.libraries.emplace(fields[2], Library{unescaped(fields[3]), unescaped(fields[4])});
   }
 }
 
@@ -156,12 +191,13 @@ void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fi
     return fields.back().empty() ? "" : fmt::format("{}:{}", shortened(unescaped(fields.back())), line);
   };
   Diagnosis diagnosis = known.value_or(Diagnosis{});
-  if (kind == "suspect" && n.size() >= 4 && fields.size() == 6) {
+  if (kind == "suspect" && n.size() >= 4 && fields.size() == 7) {
+    diagnosis.callee = unescaped(fields[5]);
     diagnosis.gain = n[1];
     diagnosis.request = n[2];
     diagnosis.site = site_at(n[3]);
-  } else if (kind == "share" && n.size() >= 3 && fields.size() == 5) {
-    diagnosis.shares[site_at(n[2])] = n[1];
+  } else if (kind == "share" && n.size() >= 4 && fields.size() == 7) {
+    diagnosis.shares[site_at(n[3])] = {n[1], n[2], unescaped(fields[5])};
   } else if (kind == "holder" && fields.size() == 4) {
     diagnosis.holder = {holder_kind(fields[2]), unescaped(fields[3])};
   } else if (kind == "diagnosed") {
@@ -196,7 +232,7 @@ std::string SeriesReader::shortened(const std::string& path) const {
 Series parse_series(std::string_view text) {
   SeriesReader reader;
   reader.feed(text);
-  return reader.series();
+  return with_external_memory(reader.series());
 }
 
 }  // namespace membisect

@@ -19,6 +19,8 @@ constexpr int series_format_version = 1;
 std::string header_line(const std::filesystem::path& working_folder);
 std::string tree_line(const TreeSample& sample);
 std::string capacity_line(const Capacity& capacity);
+std::string tenant_line(std::int64_t nvml_pid);
+std::string virtual_lines(const VirtualReads& reads);
 
 /// Marks the end of what was asked for; later samples are not part of the trial.
 std::string cut_line(Seconds time);
@@ -37,6 +39,8 @@ class SeriesReader {
                          const std::vector<std::int64_t>& numbers);
   void read_diagnosis_line(std::optional<Diagnosis>& known, const Fields& fields,
                            const std::vector<std::int64_t>& numbers) const;
+  void read_device_line(ProcessSeries& process, const Fields& fields,
+                        const std::vector<std::int64_t>& numbers);
   void cut(Seconds time);
   [[nodiscard]] std::string shortened(const std::string& path) const;
 

@@ -27,6 +27,13 @@ LoopRun resampled(const ProcessSeries& process, Seconds start, Seconds end) {
       lowest.heap = std::min(before.heap, next->heap_low);
       lowest.tensors = std::min(before.tensors, next->tensors_low);
       lowest.heap_peak = std::max(before.heap_peak, next->heap_peak);
+      for (DeviceSample& device : lowest.devices) {
+        const DeviceSample earlier =
+            before.device(device.index) == nullptr ? device : *before.device(device.index);
+        device.allocated = std::min(earlier.allocated, device.allocated_low);
+        device.allocated_peak = std::max(earlier.allocated_peak, device.allocated_peak);
+        if (device.external == unmeasured) device.external = earlier.external;
+      }
     }
     lowest.time = time;
     lowest.loop = 0;

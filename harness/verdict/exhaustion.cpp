@@ -43,10 +43,12 @@ Bytes demand_in(const ProcessSeries& process, Metric metric, Seconds first = 0, 
     if (!peak || sample.time < first || sample.time > last) continue;
     most = std::max(most, peak->own);
     const bool counts =
-        refusal && (metric == Metric::host_heap || (metric == Metric::cpu_tensors && refusal->is_tensor));
+        refusal && (refusal->device >= 0 ? metric == Metric::cuda_allocated
+                                         : metric == Metric::host_heap ||
+                                               (metric == Metric::cpu_tensors && refusal->is_tensor));
     // The probe takes a sample as the allocation fails.
     if (counts && std::abs(refusal->time - sample.time) < 0.01)
-      most = std::max(most, live_bytes(sample, metric) + refusal->bytes);
+      most = std::max(most, live_bytes(sample, metric, refusal->device) + refusal->bytes);
   }
   return most;
 }
@@ -60,7 +62,38 @@ const ProcessSeries* victim_in(const Series& series) {
   });
 }
 
+/// The device on which the process ran out, or -1.
+std::int64_t full_device(const ProcessSeries& process) {
+  if (const auto refusal = fatal_refusal(process)) return refusal->device;
+  // A library's own allocation, such as cuBLAS's, fails without a word from PyTorch's allocator.
+  const bool was_cuda = std::ranges::any_of(process.raised, [](const Raised& raised) {
+    return contains(raised.text, "CUDA") || contains(raised.text, "_STATUS_");
+  });
+  const auto fullest = was_cuda && !process.samples.empty()
+                           ? peak_in(process.samples.back(), Metric::cuda_reserved)
+                           : std::nullopt;
+  return fullest ? fullest->device.value_or(-1) : -1;
+}
+
+/// The allocator empties its cache before it gives up, so what is still reserved and unused cannot be used.
+std::optional<Finding> fatal_fragmentation(const ProcessSeries& process, Finding peak) {
+  const auto refusal = fatal_refusal(process);
+  if (!refusal || refusal->device < 0) return std::nullopt;
+  const auto after = std::ranges::upper_bound(process.samples, refusal->time, {}, &Sample::time);
+  const DeviceSample* device =
+      after == process.samples.begin() ? nullptr : std::prev(after)->device(refusal->device);
+  if (device == nullptr ||
+      device->reserved - device->allocated < std::max(refusal->bytes, device->reserved / 10))
+    return std::nullopt;
+  peak.kind = Kind::fragmentation;
+  peak.metric = Metric::cuda_reserved;
+  peak.bytes = device->reserved - device->allocated;
+  peak.curve.clear();
+  return peak;
+}
+
 Metric fullest_metric(const ProcessSeries& process) {
+  if (full_device(process) >= 0) return Metric::cuda_allocated;
   const Bytes heap = demand_in(process, Metric::host_heap);
   if (4 * heap < demand_in(process, Metric::host_pss))
     return 2 * demand_in(process, Metric::host_shared) > demand_in(process, Metric::host_pss)
@@ -73,6 +106,7 @@ Metric fullest_metric(const ProcessSeries& process) {
 Finding final_peak(const ProcessSeries& process, Metric metric) {
   Finding finding{.kind = Kind::peak, .metric = metric, .process = process.is_worker ? "worker" : "main"};
   if (process.rank >= 0) finding.rank = process.rank;
+  if (is_on_device(metric)) finding.device = full_device(process);
   finding.bytes = finding.demand = demand_in(process, metric);
   const Series alone{.processes = {process}};
   if (const auto steps = step_loop(alone)) {
@@ -99,7 +133,7 @@ Finding final_peak(const ProcessSeries& process, Metric metric) {
 std::optional<Finding> unfinished_accumulation(const Series& series, const ProcessSeries& process,
                                                Metric metric) {
   std::optional<Finding> highest;
-  for (const LoopRun& run : runs_in(process)) {
+  for (const LoopRun& run : for_each_device(runs_in(process), metric)) {
     if (run.loop->kind == LoopKind::call || run.trains() ||
         (run.loop->parent < 0 && !run.is_library_evaluation()))
       continue;
@@ -125,7 +159,8 @@ std::optional<std::string> lack_of_memory_in(const Series& series, const std::st
     const auto refusal = fatal_refusal(process);
     const std::string who = process.rank >= 0 ? fmt::format("rank {}", process.rank) : "the program";
     if (refusal && (process.raised.empty() || raised_out_of_memory(process)))
-      return fmt::format("{} could not allocate {} more", who, format_size(refusal->bytes));
+      return fmt::format("{} could not allocate {} more{}", who, format_size(refusal->bytes),
+                         refusal->device < 0 ? "" : fmt::format(" on device {}", refusal->device));
   }
   for (const ProcessSeries& process : series.processes) {
     for (const Raised& raised : process.raised) {
@@ -145,7 +180,7 @@ std::optional<Peak> demand_of(const Trial& trial, Metric metric) {
     const Bytes demand = demand_in(process, metric);
     if (demand > peak->own)
       peak = {demand, demand, process.rank >= 0 ? std::optional(process.rank) : std::nullopt,
-              process.is_worker};
+              process.is_worker, is_on_device(metric) ? std::optional(full_device(process)) : std::nullopt};
   }
   return peak;
 }
@@ -157,11 +192,15 @@ void explain_exhaustion(const Series& series, std::vector<Finding>& findings) {
   if (const auto unfinished = unfinished_accumulation(series, *victim, peak.metric);
       unfinished && 10 * unfinished->bytes >= peak.demand) {
     std::erase_if(findings, [&](const Finding& other) {
-      return other.is_climbing() && other.rank == unfinished->rank && other.bytes < 3 * unfinished->bytes;
+      return other.is_climbing() && other.rank == unfinished->rank &&
+             is_on_device(other.metric) == is_on_device(peak.metric) && other.bytes < 3 * unfinished->bytes;
     });
     findings.insert(findings.begin(), *unfinished);
   }
   const auto cause = std::ranges::find_if(findings, [&](const Finding& finding) {
+    // What a card's cache holds is released before the card is found full.
+    if (is_on_device(finding.metric) != is_on_device(peak.metric) || finding.metric == Metric::cuda_reserved)
+      return false;
     const Bytes rival = finding.is_climbing() ? peak.bytes : peak.demand;
     return (finding.is_climbing() || finding.shape == Shape::sawtooth ||
             finding.kind == Kind::fragmentation) &&
@@ -169,6 +208,12 @@ void explain_exhaustion(const Series& series, std::vector<Finding>& findings) {
   });
   if (cause == findings.end()) {
     findings.insert(findings.begin(), peak);
+    if (const auto holes = fatal_fragmentation(*victim, peak)) {
+      std::erase_if(findings, [&](const Finding& other) {
+        return other.metric == holes->metric && other.rank == holes->rank;
+      });
+      findings.insert(findings.begin(), *holes);
+    }
     return;
   }
   std::rotate(findings.begin(), cause, cause + 1);

@@ -11,7 +11,7 @@ namespace membisect {
 namespace {
 
 bool has_same_owner(const Finding& one, const Finding& other) {
-  return std::tie(one.rank, one.process) == std::tie(other.rank, other.process);
+  return std::tie(one.rank, one.process, one.device) == std::tie(other.rank, other.process, other.device);
 }
 
 /// Whether `general` is mostly `specific` again, seen in a metric that includes it.
@@ -27,7 +27,7 @@ bool is_accounted_for(const Finding& pss, const std::vector<Finding>& all) {
   std::map<Metric, Bytes> sums;
   for (const Finding& finding : all) sums[finding.metric] += finding.bytes;
   const Bytes counted = std::max(sums[Metric::cpu_tensors], sums[Metric::host_heap]) +
-                        sums[Metric::host_reserved] + sums[Metric::host_shared];
+                        sums[Metric::host_reserved] + sums[Metric::host_shared] + sums[Metric::cuda_pinned];
   return pss.processes_per_step == 0 && 2 * counted >= pss.bytes;
 }
 
@@ -45,6 +45,11 @@ bool repeats(const Finding& one, const Finding& other) {
 
 Bytes least_finding(const Series& series, Metric metric, Bytes min_growth) {
   if (metric == Metric::host_pss) return std::max(min_growth, least_pss_growth);
+  // The driver loads kernels as they are first used, 2 MiB at a time.
+  if (metric == Metric::cuda_external) return std::max(min_growth, least_external_growth);
+  if (metric == Metric::cuda_reserved)
+    return std::max(
+        {min_growth, 128 * mib, peak_of(series, Metric::cuda_allocated).value_or(Peak{}).own / 4});
   if (metric != Metric::host_reserved) return std::max<Bytes>(1, min_growth);
   // A healthy heap settles at some distance above its peak.
   const Bytes peak = peak_of(series, Metric::host_heap).value_or(Peak{}).own;
@@ -87,7 +92,8 @@ void settle_fragmentation(Growth& holes, const std::vector<Growth>& all, Bytes m
 Findings findings_in(const Series& series, const JudgeOptions& options) {
   std::vector<Growth> growths = growths_in(series, options.step_loop);
   for (Growth& growth : growths) {
-    if (growth.finding.kind == Kind::fragmentation) settle_fragmentation(growth, growths, options.min_growth);
+    if (growth.finding.metric == Metric::host_reserved)
+      settle_fragmentation(growth, growths, options.min_growth);
   }
   std::vector<Finding> candidates = released_climbs_in(series, options.step_loop);
   std::vector<Finding> unclear;

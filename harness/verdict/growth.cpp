@@ -40,7 +40,7 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
   const auto readings = readings_of(series, run, metric);
   const auto trend = trend_of(readings);
   if (!trend) return std::nullopt;
-  Finding finding = run.finding(metric == Metric::host_reserved ? Kind::fragmentation : Kind::leak, metric);
+  Finding finding = run.finding(is_reserve(metric) ? Kind::fragmentation : Kind::leak, metric);
   finding.shape = trend->shape;
   finding.bytes = trend->bytes;
   finding.curve = readings;
@@ -69,6 +69,8 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
 }  // namespace
 
 double explanatory_weight(Metric metric, double bytes) {
+  // A card has less to spare than its host.
+  if (is_on_device(metric)) return bytes * (metric == Metric::cuda_reserved ? 2 : 4);
   // Many a leak leaves holes of several times its size, and is still the thing to mend.
   if (metric == Metric::host_reserved) return bytes / 16;
   if (metric == Metric::host_pss) return bytes / 4;
@@ -76,11 +78,13 @@ double explanatory_weight(Metric metric, double bytes) {
 }
 
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop) {
-  std::map<std::tuple<const ProcessSeries*, Metric, Role>, std::vector<Candidate>> rivals;
+  std::map<std::tuple<const ProcessSeries*, Metric, std::int64_t, Role>, std::vector<Candidate>> rivals;
   for (const LoopRun& run : loops_to_judge(series, chosen_loop)) {
     for (const Metric metric : all_metrics) {
-      if (auto candidate = candidate_in(series, run, metric))
-        rivals[{run.process, metric, run.role}].push_back(*candidate);
+      for (const LoopRun& track : for_each_device({run}, metric)) {
+        if (auto candidate = candidate_in(series, track, metric))
+          rivals[{run.process, metric, track.device, run.role}].push_back(*candidate);
+      }
     }
   }
   std::vector<Growth> growths;
@@ -114,7 +118,7 @@ std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
   };
   const std::int64_t line = std::ranges::min(runs, {}, distance).loop->line;
   std::optional<Pace> highest;
-  for (const LoopRun& run : runs) {
+  for (const LoopRun& run : for_each_device(runs, growth.finding.metric)) {
     const auto readings = readings_of(series, run, growth.finding.metric);
     if (run.loop->line != line || readings.empty()) continue;
     const double rate = rate_between(readings, onset, growth.iterations);

@@ -37,5 +37,6 @@ double explanatory_weight(Metric metric, double bytes);
 
 /// The operating system's figure wanders by megabytes in a healthy program.
 constexpr Bytes least_pss_growth = 16 * mib;
+constexpr Bytes least_external_growth = 16 * mib;
 
 }  // namespace membisect

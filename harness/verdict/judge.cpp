@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/verdict/cards.hpp"
 #include "harness/verdict/clock.hpp"
 #include "harness/verdict/exhaustion.hpp"
 #include "harness/verdict/findings.hpp"
@@ -69,7 +70,7 @@ void restate_reason(Judgement& judgement, const Trial& trial) {
 }
 
 Judgement judge(const Trial& trial, const JudgeOptions& options) {
-  Judgement judgement{.import_bytes = import_cost(trial.series)};
+  Judgement judgement{.import_bytes = import_cost(trial.series), .cards = cards_in(trial.series)};
   for (const Metric metric : all_metrics) {
     if (const auto peak = peak_of(trial.series, metric)) judgement.peaks[metric] = peak->total;
   }
@@ -81,6 +82,11 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
       trial.ending == Ending::mismatch ? Findings{} : findings_in(trial.series, options);
   judgement.findings = findings.all;
 
+  if (const auto guess = steering_guess_in(trial.series); guess && trial.ending != Ending::mismatch) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.reason = *guess;
+    return judgement;
+  }
   if (trial.ending == Ending::oom) {
     explain_exhaustion(trial.series, judgement.findings);
     judgement.verdict = Verdict::oom;
@@ -110,7 +116,12 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
     judgement.reason = fmt::format(
         "nothing was still climbing by {} or more after {}{}", format_size(options.min_growth),
         judgement.steps ? counted(*judgement.steps, "step") + " in " : "", format_duration(trial.seconds));
-    if (trial.series.modules.contains("torch") && !judgement.peaks.contains(Metric::cpu_tensors)) {
+    if (trial.series.virtual_reads && judgement.cards.empty())
+      judgement.reason += " (the program never used the GPU)";
+    if (!judgement.cards.empty() && !judgement.peaks.contains(Metric::cuda_external))
+      judgement.reason += " (device memory outside PyTorch's allocator could not be measured)";
+    if (trial.series.modules.contains("torch") && judgement.cards.empty() &&
+        !judgement.peaks.contains(Metric::cpu_tensors)) {
       judgement.reason += " (tensors were counted only as part of the heap)";
     }
   }

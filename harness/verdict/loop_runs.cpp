@@ -149,7 +149,18 @@ Finding LoopRun::finding(Kind kind, Metric metric) const {
           .metric = metric,
           .rank = process->rank >= 0 ? std::optional(process->rank) : std::nullopt,
           .process = is_in_worker() ? "worker" : "main",
-          .step = loop->kind == LoopKind::clock ? "" : loop->place()};
+          .step = loop->kind == LoopKind::clock ? "" : loop->place(),
+          .device = is_on_device(metric) ? std::optional(device) : std::nullopt};
+}
+
+std::vector<LoopRun> for_each_device(const std::vector<LoopRun>& runs, Metric metric) {
+  if (!is_on_device(metric)) return runs;
+  std::vector<LoopRun> tracks;
+  for (const LoopRun& run : runs) {
+    for (const DeviceSample& device : run.samples.back()->devices)
+      tracks.emplace_back(run).device = device.index;
+  }
+  return tracks;
 }
 
 std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& chosen) {

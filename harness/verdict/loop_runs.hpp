@@ -22,6 +22,7 @@ struct LoopRun {
   const Loop* loop = nullptr;
   std::vector<const Sample*> samples;
   Role role = Role::main;
+  std::int64_t device = -1;                        // the one whose metrics are read
   std::shared_ptr<const ProcessSeries> resampled;  // the process, when the loop is a clock
 
   [[nodiscard]] Seconds span() const { return samples.back()->time - samples.front()->time; }
@@ -38,6 +39,9 @@ struct LoopRun {
   /// A finding in this loop, with no figures yet.
   [[nodiscard]] Finding finding(Kind kind, Metric metric) const;
 };
+
+/// Each run once for each of its process's devices if the metric is a device's, else as it is.
+std::vector<LoopRun> for_each_device(const std::vector<LoopRun>& runs, Metric metric);
 
 /// Every loop of a process, however brief.
 std::vector<LoopRun> runs_in(const ProcessSeries& process);

@@ -5,6 +5,15 @@
 namespace membisect {
 namespace {
 
+std::optional<Peak> peak_on_devices(const Sample& sample, Metric metric) {
+  auto figure =
+      metric == Metric::cuda_allocated ? &DeviceSample::allocated_peak : &DeviceSample::reserved_peak;
+  if (metric == Metric::cuda_external) figure = &DeviceSample::external;
+  const auto fullest = std::ranges::max_element(sample.devices, {}, figure);
+  if (fullest == sample.devices.end() || (*fullest).*figure == unmeasured) return std::nullopt;
+  return Peak{.total = (*fullest).*figure, .own = (*fullest).*figure, .device = fullest->index};
+}
+
 void raise_to_tree(Peak& peak, const Series& series) {
   Bytes imports = 0;
   for (const ProcessSeries& process : series.processes) {
@@ -19,6 +28,9 @@ void raise_to_tree(Peak& peak, const Series& series) {
 }  // namespace
 
 std::optional<Peak> peak_in(const Sample& sample, Metric metric) {
+  if (is_on_device(metric)) return peak_on_devices(sample, metric);
+  if (metric == Metric::cuda_pinned)
+    return sample.pinned == unmeasured ? std::nullopt : std::optional(Peak{sample.pinned, sample.pinned});
   if (metric == Metric::host_heap) return Peak{sample.heap_peak + sample.import_heap, sample.heap_peak};
   if (metric == Metric::host_shared)
     return sample.shared == unmeasured ? std::nullopt : std::optional(Peak{sample.shared, sample.shared});

@@ -41,6 +41,40 @@ std::vector<Reading> unusable(const LoopRun& run) {
   return keeps_up(resident(run), slack) ? slack : zeroed(slack);
 }
 
+/// The most so far, since the allocator gives all of it back whenever the card is full, and then starts
+/// again.
+std::vector<Reading> unusable_on_device(const LoopRun& run) {
+  const Sample* next = run.process->samples.data();
+  Bytes most_allocated = 0;
+  Bytes most_reserved = 0;
+  Bytes most_unusable = 0;
+  return over_loop(run, [&](const Sample& sample) {
+    for (; next <= &sample; ++next) {
+      const DeviceSample* device = next->device(run.device);
+      if (device == nullptr) continue;
+      most_allocated = std::max(most_allocated, device->allocated_peak);
+      most_reserved = std::max(most_reserved, device->reserved_peak);
+    }
+    return most_unusable = std::max(most_unusable, most_reserved - most_allocated);
+  });
+}
+
+std::vector<Reading> external_on_device(const LoopRun& run) {
+  // NVML is asked at the samples of any loop, and not at all of them.
+  std::vector<Reading> readings;
+  const Sample* next = run.samples.front();
+  for (const Sample* sample : run.samples) {
+    Bytes least = unmeasured;
+    for (; next <= sample; ++next) {
+      const DeviceSample* device = next->device(run.device);
+      if (device != nullptr && device->external != unmeasured)
+        least = least == unmeasured ? device->external : std::min(least, device->external);
+    }
+    if (least != unmeasured) readings.push_back({sample->iteration, least});
+  }
+  return readings;
+}
+
 /// Pages also become resident when memory that the program had all along is filled, or copied after a fork.
 /// That is no growth, and shows in mappings that stay as they were.
 std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
@@ -64,7 +98,10 @@ std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
 
 }  // namespace
 
-Bytes live_bytes(const Sample& sample, Metric metric) {
+Bytes live_bytes(const Sample& sample, Metric metric, std::int64_t device) {
+  if (metric == Metric::cuda_allocated)
+    return sample.device(device) == nullptr ? 0 : sample.device(device)->allocated;
+  if (metric == Metric::cuda_pinned) return std::max<Bytes>(0, sample.pinned);
   if (metric == Metric::cpu_tensors) return std::max<Bytes>(0, sample.tensors);
   return metric == Metric::host_shared ? sample.shared : sample.heap;
 }
@@ -87,13 +124,17 @@ std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
 
 std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric) {
   const Sample& last = *run.samples.back();
+  if (!is_meaningful(series, metric) || (metric == Metric::cuda_pinned && last.pinned == unmeasured))
+    return {};
+  if (metric == Metric::cuda_reserved) return unusable_on_device(run);
+  if (metric == Metric::cuda_external) return external_on_device(run);
   if (metric == Metric::host_pss) return newly_resident(series, run);
   if (metric == Metric::host_reserved)
     return last.reserved == unmeasured ? std::vector<Reading>{} : unusable(run);
   if ((metric == Metric::cpu_tensors && last.tensors == unmeasured) ||
       (metric == Metric::host_shared && last.shared == unmeasured))
     return {};
-  return over_loop(run, [&](const Sample& sample) { return live_bytes(sample, metric); });
+  return over_loop(run, [&](const Sample& sample) { return live_bytes(sample, metric, run.device); });
 }
 
 }  // namespace membisect

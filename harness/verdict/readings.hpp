@@ -6,12 +6,17 @@
 
 namespace membisect {
 
-/// The readings of a metric over a loop; none when it was not measured there. Those of `host.reserved` are
+/// The readings of a metric over a loop; none when it was not measured there. Those of a reserve are
 /// the part that exceeds the most that was ever in use.
 std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric);
 
+/// A virtual GPU keeps its small tensors in the host's pages, which spoils the figures that count those.
+inline bool is_meaningful(const Series& series, Metric metric) {
+  return !series.virtual_reads || (metric != Metric::host_pss && metric != Metric::host_reserved);
+}
+
 /// What a sample has in use, for the metrics that count live bytes.
-Bytes live_bytes(const Sample& sample, Metric metric);
+Bytes live_bytes(const Sample& sample, Metric metric, std::int64_t device);
 
 /// Any figure of the process, or of the whole tree, over a loop's iterations.
 std::vector<Reading> figures_of(const LoopRun& run, std::int64_t Sample::*figure);

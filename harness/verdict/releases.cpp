@@ -14,8 +14,9 @@ namespace {
 constexpr double least_share_of_peak = 0.1;
 
 Bytes collected_in(const LoopRun& run, Metric metric) {
-  if (metric != Metric::cpu_tensors && metric != Metric::host_heap) return 0;
-  const auto figure = metric == Metric::cpu_tensors ? &Sample::collected_tensors : &Sample::collected_heap;
+  if (metric == Metric::host_shared) return 0;
+  auto figure = metric == Metric::cpu_tensors ? &Sample::collected_tensors : &Sample::collected_heap;
+  if (is_on_device(metric)) figure = &Sample::collected_on_devices;
   return run.samples.back()->*figure - run.samples.front()->*figure;
 }
 
@@ -59,12 +60,13 @@ Finding accumulation_over(const LoopRun& run, Metric metric, const Ramp& ramp) {
 }
 
 bool is_released_after(const LoopRun& run, Metric metric, Bytes bytes) {
-  if (metric == Metric::host_pss || metric == Metric::host_reserved || run.loop->kind == LoopKind::clock)
+  if (metric == Metric::host_pss || metric == Metric::cuda_external || is_reserve(metric) ||
+      run.loop->kind == LoopKind::clock)
     return false;
   const Sample& last = *run.samples.back();
   const Sample* const end = run.process->samples.data() + run.process->samples.size();
   const Sample* released = std::find_if(&last, end, [&](const Sample& sample) {
-    return live_bytes(last, metric) - live_bytes(sample, metric) >= bytes / 2;
+    return live_bytes(last, metric, run.device) - live_bytes(sample, metric, run.device) >= bytes / 2;
   });
   if (released == end) return false;
   // All memory is released when a program's main function returns, so real work must follow.
@@ -87,15 +89,16 @@ std::vector<Finding> released_climbs_in(const Series& series, const std::string&
     return std::tuple(run.loop->kind == LoopKind::call, run.loop->iterations);
   });
   std::vector<Finding> findings;
-  for (const Metric metric : {Metric::cpu_tensors, Metric::host_heap, Metric::host_shared}) {
+  for (const Metric metric :
+       {Metric::cuda_allocated, Metric::cpu_tensors, Metric::host_heap, Metric::host_shared}) {
     const double least =
         least_share_of_peak * static_cast<double>(peak_of(series, metric).value_or(Peak{}).own);
-    std::map<std::pair<const ProcessSeries*, Kind>, Finding> best;
-    for (const LoopRun& run : runs) {
+    std::map<std::tuple<const ProcessSeries*, std::int64_t, Kind>, Finding> best;
+    for (const LoopRun& run : for_each_device(runs, metric)) {
       const auto found = sawtooth_in(series, run, metric);
       if (!found || (found->kind == Kind::accumulation && static_cast<double>(found->bytes) < least))
         continue;
-      Finding& rival = best[{run.process, found->kind}];
+      Finding& rival = best[{run.process, run.device, found->kind}];
       if (2 * found->bytes > 3 * rival.bytes) rival = *found;
     }
     for (auto& [key, finding] : best) findings.push_back(std::move(finding));
@@ -106,7 +109,8 @@ std::vector<Finding> released_climbs_in(const Series& series, const std::string&
 std::optional<double> garbage_per_step(const Series& series, const std::string& loop, Metric metric) {
   std::optional<double> most;
   for (const LoopRun& run : loops_to_judge(series, loop)) {
-    if (readings_of(series, run, metric).empty()) continue;
+    if (is_on_device(metric) ? run.samples.back()->devices.empty() : readings_of(series, run, metric).empty())
+      continue;
     most = std::max(most.value_or(0), static_cast<double>(collected_in(run, metric)) /
                                           static_cast<double>(run.samples.back()->iteration));
   }

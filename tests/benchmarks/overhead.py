@@ -26,7 +26,12 @@ def run_pair(tool, python, work, outside):
     launches = {"bare": [python], tool: under_membisect if tool == "membisect" else [python]}
     turns = [outside / "first", outside / "second"]
     runs = [
-        subprocess.Popen([*launch, program, name, outside / name, *order], cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.Popen(
+            [*launch, program, name, outside / name, *order],
+            cwd=work,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
         for (name, launch), order in zip(launches.items(), (turns, turns[::-1]))
     ]
     try:

@@ -1,44 +1,14 @@
 // The example programs and those that fool a simple judge, with real torch.
 
-#include <fmt/format.h>
-
-#include "tests/support/real_releases.hpp"
+#include "tests/support/examples.hpp"
 
 namespace membisect {
 namespace {
 
 using testing::StartsWith;
 
-class Verdicts : public RealTorch {
- protected:
-  static std::string environment() { return torch("2.7.1") + ",accelerate==1.7.0,transformers==4.55.0"; }
-
-  [[nodiscard]] Json run_job(int exit_code, Words options = {}, const Words& launcher = {"python"},
-                             const Words& arguments = {}) const {
-    options.insert(options.begin(), {"run", environment()});
-    for (const Words& words : {{"--"}, launcher, {"job.py"}, arguments})
-      options.insert(options.end(), words.begin(), words.end());
-    return answer(options, exit_code);
-  }
-
-  /// "job.py:N" of the line with that text.
-  [[nodiscard]] std::string line_with(const std::string& code) const {
-    const std::string source = read_file(folder / "job.py").value();
-    return fmt::format("job.py:{}", std::ranges::count(source.substr(0, source.find(code)), '\n') + 1);
-  }
-
-  [[nodiscard]] std::string gist(const std::string& kind, const std::string& code,
-                                 const std::string& holder) const {
-    return kind + " at " + line_with(code) + ", held by " + holder;
-  }
-
-  void expect_twin_is_flat(const Words& options = {}, const Words& launcher = {"python"}) const {
-    const Json twin = run_job(0, options, launcher, {"--cured"});
-    EXPECT_EQ(twin["verdict"], "flat");
-    for (const Json& finding : twin["findings"]) EXPECT_NE(finding["kind"], "accumulation") << finding;
-  }
-
-  const Words torchrun{"torchrun", "--standalone", "--nproc-per-node", "2"};
+class Verdicts : public Examples {
+  [[nodiscard]] std::string software() const override { return torch("2.7.1"); }
 };
 
 class FullVerdicts : public Verdicts {};

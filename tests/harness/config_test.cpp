@@ -24,7 +24,7 @@ pip = { accelerate = "1.3.0", tqdm = "*", zope.interface = ">=6" }
 env = { OMP_NUM_THREADS = "1" }
 
 [env.big]
-gpu = "a100"
+image = "ubuntu"
 
 [runner.cluster]
 kind = "slurm"
@@ -58,7 +58,7 @@ TEST_F(ConfigFile, IsFoundAboveAndRead) {
   EXPECT_EQ(spec.env, (Settings{{"A", "1"}, {"OMP_NUM_THREADS", "1"}}));
   EXPECT_THAT(
       [&] { parse_env("big", config, "--bad"); },
-      ThrowsMessage<UsageError>(HasSubstr("membisect.toml:16: this version measures only on the CPU")));
+      ThrowsMessage<UsageError>(HasSubstr("membisect.toml:16: this version does not run containers")));
 }
 
 TEST_F(ConfigFile, ReadsTheSameFromWindows) {

@@ -6,17 +6,20 @@ bucket. With --cured, a batch is split into pieces that need no more than a comm
     torchrun --standalone --nproc-per-node 2 length_buckets.py
 """
 
+import argparse
 import contextlib
 import os
 import random
-import sys
 
 import torch
 from torch import distributed, nn
 
-CURED = "--cured" in sys.argv
+parser = argparse.ArgumentParser()
+parser.add_argument("--longest", type=int, default=2560, help="12288 fills a card of 16 GB")
+parser.add_argument("--cured", action="store_true")
+options = parser.parse_args()
 CLIPS, WIDTH, STEPS = 16, 32, 200
-COMMON_LENGTHS, RARE_LENGTH = (32, 64, 96, 128), 2560
+COMMON_LENGTHS = (32, 64, 96, 128)
 MOST_SCORES = CLIPS * max(COMMON_LENGTHS) ** 2
 
 
@@ -37,12 +40,14 @@ distributed.init_process_group("nccl" if on_gpu else "gloo")
 rank, ranks = distributed.get_rank(), distributed.get_world_size()
 random.seed(0)
 lengths = random.choices(COMMON_LENGTHS, k=STEPS * ranks)
-lengths[150 * ranks + ranks - 1] = RARE_LENGTH
+lengths[150 * ranks + ranks - 1] = options.longest
 
 model = nn.parallel.DistributedDataParallel(Scorer().to(device))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for length in lengths[rank::ranks]:
-    pieces = torch.randn(CLIPS, length, WIDTH).split(max(1, MOST_SCORES // length**2) if CURED else CLIPS)
+    pieces = torch.randn(CLIPS, length, WIDTH).split(
+        max(1, MOST_SCORES // length**2) if options.cured else CLIPS
+    )
     optimizer.zero_grad()
     for piece in pieces:
         with contextlib.nullcontext() if piece is pieces[-1] else model.no_sync():

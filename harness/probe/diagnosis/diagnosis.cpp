@@ -18,6 +18,7 @@ struct Plan {
   Subject subject = Subject::nothing;
   Identity process;
   bool is_garbage = false;
+  std::int64_t device = 0;
   std::int64_t first = 0;
   std::int64_t last = 0;
   std::int64_t expected = 0;
@@ -43,7 +44,7 @@ bool is_chosen_process() {
 
 void record_suspect(std::int64_t request) {
   const Place place = place_of(suspect.site);
-  record("suspect", {suspect.gain, request, place.line}, {place.path});
+  record("suspect", {suspect.gain, request, place.line}, {ledger.callee(suspect.site), place.path});
 }
 
 void ask_examiner(const char* method, std::int64_t argument) {
@@ -73,7 +74,7 @@ std::int64_t suspects_bytes() {
 [[noreturn]] void close_window() {
   ledger.freeze();
   suspect = ledger.suspect(plan.expected, plan.early_share());
-  if (plan.subject == Subject::processes) {
+  if (plan.subject == Subject::processes || plan.subject == Subject::segments) {
     record_suspect(0);
     wait_to_be_stopped();
   }
@@ -95,8 +96,9 @@ void on_level(std::int64_t request) {
   Site largest = no_site;
   for (Site site = 0; site < site_count(); ++site) {
     if (ledger.live(site) > ledger.live(largest)) largest = site;
-    if (ledger.live(site) > plan.level / 100)
-      record("share", {ledger.live(site), place_of(site).line}, {place_of(site).path});
+    if (ledger.most(site) > plan.level / 100)
+      record("share", {ledger.live(site), ledger.most(site), place_of(site).line},
+             {ledger.callee(site), place_of(site).path});
   }
   // What this step added is the news, unless it is little beside what was there.
   suspect = ledger.suspect(0, 0);
@@ -169,7 +171,7 @@ void read_diagnosis_plan() {
   plan.process.rank = next_number(text) - 1;
   plan.process.is_worker = next_number(text) != 0;
   plan.is_garbage = next_number(text) != 0;
-  for (std::int64_t* field : {&plan.first, &plan.last, &plan.expected, &plan.level, &plan.line})
+  for (std::int64_t* field : {&plan.device, &plan.first, &plan.last, &plan.expected, &plan.level, &plan.line})
     *field = next_number(text);
   plan.path = *text == ' ' ? text + 1 : text;
 }
@@ -193,7 +195,7 @@ void start_diagnosis(Object* agents_examiner) {
   examiner = agents_examiner;
   if (plan.subject == Subject::heap) track_python_objects();
   trace_this_thread(after_trace_event);
-  ledger.follow(plan.subject, plan.level, on_level);
+  ledger.follow(plan.subject, plan.device, plan.level, on_level);
 }
 
 bool is_loop_to_diagnose(const char* path, std::int64_t line) {
@@ -215,12 +217,9 @@ void diagnose_at(std::int64_t iteration) {
 }
 
 void diagnose_event(const char* event) {
-  static std::array<char, 4096> processes;  // addresses to stand for them
-  static std::size_t started = 0;
   if (plan.subject != Subject::processes) return;
   for (const char* start : {"os.fork", "os.posix_spawn", "subprocess.Popen"}) {
-    if (strcmp(event, start) == 0)
-      ledger.track(Subject::processes, &processes[started++ % processes.size()], 1);
+    if (strcmp(event, start) == 0) ledger.charge(Subject::processes, 1);
   }
 }
 

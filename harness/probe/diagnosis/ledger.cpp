@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
+#include <cstring>
 
 #include "harness/probe/sampler.hpp"
 
@@ -17,7 +19,9 @@ struct Ledger::Block {
   std::uint64_t is_claimed : 1;
 };
 
-void Ledger::follow(Subject subject, std::int64_t level, void (*on_level)(std::int64_t)) {
+void Ledger::follow(Subject subject, std::int64_t device, std::int64_t level,
+                    void (*on_level)(std::int64_t)) {
+  device_ = device;
   level_ = level;
   on_level_ = on_level;
   subject_ = subject;
@@ -35,9 +39,21 @@ void Ledger::enter(const void* address, Block block) {
   if (blocks_.put(address, std::bit_cast<std::size_t>(block))) book(block, 1);
 }
 
+void Ledger::note_request(Site site, std::size_t size) {
+  Account& account = accounts_[site];
+  account.most = std::max<std::int64_t>(account.most, account.live);
+  if (size <= account.largest_block) return;
+  account.largest_block = size;
+  const auto [path, function] = current_callee();
+  const char* library = strstr(path, "-packages/");
+  snprintf(account.callee.data(), account.callee.size(), *path == '\0' ? "%s%s" : "%s:%s",
+           library == nullptr ? path : strchr(library, '/') + 1, function);
+}
+
 void Ledger::add(const void* block, std::size_t size) {
   if (frozen_ || is_importing() || block == nullptr || size == 0) return;
   enter(block, {size, current_site(), is_early_ ? 1U : 0U, 0});
+  note_request(current_site(), size);
   check_level(static_cast<std::int64_t>(size));
 }
 
@@ -50,11 +66,17 @@ void Ledger::check_level(std::int64_t request) {
   if (level > 0 && total_ >= level && level_.exchange(0) != 0) on_level_(request);
 }
 
-void Ledger::refuse(bool is_tensor, std::int64_t size) {
-  if (subject_ != Subject::heap && (subject_ != Subject::tensors || !is_tensor)) return;
+void Ledger::charge(Subject subject, std::int64_t size) {
+  if (subject == subject_ && !frozen_)
+    book({static_cast<std::uint64_t>(size), current_site(), is_early_ ? 1U : 0U, 0}, 1);
+}
+
+void Ledger::refuse(Subject subject, std::int64_t size) {
+  if (subject != subject_) return;
   Account& account = accounts_[current_site()];
   account.live += size;
   total_ += size;
+  note_request(current_site(), static_cast<std::size_t>(size));
   check_level(size);
   account.live -= size;
   total_ -= size;

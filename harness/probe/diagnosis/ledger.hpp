@@ -10,7 +10,18 @@
 namespace membisect::probe {
 
 /// What a diagnostic run follows. A process counts as one byte.
-enum class Subject : std::uint8_t { nothing, tensors, heap, shared, mappings, processes };
+enum class Subject : std::uint8_t {
+  nothing,
+  tensors,
+  heap,
+  shared,
+  mappings,
+  processes,
+  device,
+  segments,
+  external,
+  pinned
+};
 
 /// The line whose memory grew most in a window of steps.
 struct Suspect {
@@ -27,7 +38,10 @@ struct Suspect {
 class Ledger {
  public:
   /// `on_level` is called once, by the allocation with which the total reaches `level`, if that is not 0.
-  void follow(Subject subject, std::int64_t level, void (*on_level)(std::int64_t request));
+  void follow(Subject subject, std::int64_t device, std::int64_t level,
+              void (*on_level)(std::int64_t request));
+  [[nodiscard]] bool follows(Subject subject) const { return subject == subject_; }
+  [[nodiscard]] bool follows_device(int index) const { return index == device_; }
 
   void track(Subject subject, const void* block, std::size_t size) {
     if (subject == subject_) [[unlikely]]
@@ -39,7 +53,10 @@ class Ledger {
   }
 
   /// An allocation that failed is demand all the same.
-  void refuse(bool is_tensor, std::int64_t size);
+  void refuse(Subject subject, std::int64_t size);
+
+  /// Books what has no address of its own, and is never given back.
+  void charge(Subject subject, std::int64_t size);
 
   void open_window();
   void end_early_part() { is_early_ = false; }
@@ -53,6 +70,10 @@ class Ledger {
   [[nodiscard]] std::int64_t gain(Site site) const {
     return accounts_[site].live - accounts_[site].at_opening;
   }
+  [[nodiscard]] std::int64_t most(Site site) const { return accounts_[site].most; }
+
+  /// "path:function" of the library code that asked for the site's largest block.
+  [[nodiscard]] const char* callee(Site site) const { return accounts_[site].callee.data(); }
   [[nodiscard]] std::int64_t survivors(Site site) const { return accounts_[site].early; }
 
   /// The size of the suspect's block that starts at `address`, or up to `slack` bytes before it. Each only
@@ -69,6 +90,9 @@ class Ledger {
     std::atomic<std::int64_t> live{0};
     std::atomic<std::int64_t> early{0};
     std::int64_t at_opening = 0;
+    std::int64_t most = 0;
+    std::size_t largest_block = 0;
+    std::array<char, 200> callee{};
   };
   struct Block;
 
@@ -76,9 +100,11 @@ class Ledger {
   void remove(const void* block);
   void enter(const void* address, Block block);
   void book(const Block& block, std::int64_t sign);
+  void note_request(Site site, std::size_t size);
   void check_level(std::int64_t request);
 
   Subject subject_ = Subject::nothing;
+  std::int64_t device_ = 0;
   std::atomic<bool> is_early_{false};
   std::atomic<bool> frozen_{false};
   std::atomic<std::int64_t> total_{0};

@@ -22,15 +22,24 @@ struct UserFrame {
   Site site_of_caller;
 };
 
+struct Call {
+  Object* frame;
+  Callee callee;
+  bool is_dispatch;  // or beneath one: how an operator is intercepted, and no caller of it
+};
+
 struct Thread {
+  std::array<Call, 96> calls;  // of any code
+  std::size_t call_depth;
   std::array<UserFrame, 64> frames;  // deeper calls count for the line that made them
   std::size_t depth;
   Site site;
   bool is_main;
 };
 
-thread_local Thread thread;
+constinit thread_local Thread thread{};
 std::atomic<Site> main_site{no_site};
+std::atomic<bool> main_is_in_backward{false};  // and so waits for the threads of its devices
 void (*after_event)() = nullptr;
 
 // Python's lock guards these.
@@ -56,11 +65,38 @@ void move_to(Site site) {
   if (thread.is_main) main_site = site;
 }
 
+void publish_call() {
+  if (thread.is_main)
+    main_is_in_backward = thread.call_depth > 0 && strstr(thread.calls[thread.call_depth - 1].callee.path,
+                                                          "torch/autograd/") != nullptr;
+}
+
+void enter_call(Object* frame, bool is_users) {
+  if (thread.call_depth == thread.calls.size()) return;
+  const Call caller = thread.call_depth == 0 ? Call{} : thread.calls[thread.call_depth - 1];
+  Call call{frame, {path_of_frame(frame), function_of_frame(frame)}};
+  call.is_dispatch = caller.is_dispatch || strcmp(call.callee.function, "__torch_dispatch__") == 0;
+  const bool is_wrapper = strstr(call.callee.path, "torch/_compile.py") != nullptr ||
+                          strstr(call.callee.path, "torch/_dynamo/") != nullptr;
+  if (call.is_dispatch || is_wrapper) call.callee = caller.callee;
+  if (is_users) call.callee = {};
+  thread.calls[thread.call_depth++] = call;
+  publish_call();
+}
+
+void leave_call() {
+  --thread.call_depth;
+  publish_call();
+}
+
 int on_trace(Object* /*self*/, Object* frame, int event, Object* /*argument*/) {
   after_event();
+  if (event == return_event && thread.call_depth > 0 && thread.calls[thread.call_depth - 1].frame == frame)
+    leave_call();
   if (event == call_event) {
     Object* name = file_of_frame(frame);
     const auto file = static_cast<std::uint32_t>(name == nullptr ? 0 : files_by_name.find(name));
+    enter_call(frame, file != 0);
     if (file != 0 && thread.depth < thread.frames.size())
       thread.frames[thread.depth++] = {frame, file, thread.site};
   } else if (thread.depth > 0 && thread.frames[thread.depth - 1].frame == frame) {
@@ -87,6 +123,12 @@ void trace_this_thread(void (*on_event)()) {
 }
 
 Site current_site() { return thread.site != no_site ? thread.site : main_site.load(); }
+
+Callee current_callee() {
+  if (thread.site == no_site)
+    return main_is_in_backward ? Callee{"torch/autograd/__init__.py", "backward"} : Callee{};
+  return thread.call_depth == 0 ? Callee{} : thread.calls[thread.call_depth - 1].callee;
+}
 
 Site site_count() { return place_count; }
 

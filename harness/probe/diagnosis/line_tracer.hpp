@@ -27,6 +27,14 @@ void trace_this_thread(void (*on_event)());
 /// A thread that runs none of the user's code, such as autograd's, is taken to work for the main one.
 Site current_site();
 
+/// The innermost Python function of a library that this thread is in, beneath the current site. Else empty
+/// texts.
+struct Callee {
+  const char* path = "";
+  const char* function = "";
+};
+Callee current_callee();
+
 Site site_count();
 Place place_of(Site site);
 

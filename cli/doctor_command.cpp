@@ -1,0 +1,23 @@
+#include "cli/commands.hpp"
+#include "cli/session.hpp"
+#include "harness/runner/checkup.hpp"
+#include "model/errors.hpp"
+#include "reports/json_report.hpp"
+#include "reports/text_report.hpp"
+
+namespace membisect {
+
+int doctor_command(const Arguments& arguments) {
+  std::vector<Check> checks = check_this_machine(arguments.offline ? Network::untouched : Network::tried);
+  try {
+    const Config config = load_config(arguments);
+    checks.push_back(
+        {"configuration", true, config.file.empty() ? "none, and none is needed" : config.file.string()});
+  } catch (const UsageError& error) {
+    checks.push_back({"configuration", false, "it cannot be read", error.what()});
+  }
+  print(arguments.json ? document_of(checks) : text_of_checks(checks));
+  return exit_code::answered;
+}
+
+}  // namespace membisect

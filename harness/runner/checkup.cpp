@@ -1,0 +1,119 @@
+#include "harness/runner/checkup.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/environments/package_index.hpp"
+#include "harness/environments/uv.hpp"
+#include "harness/gpu/placement.hpp"
+#include "harness/runner/folder_view.hpp"
+#include "harness/runner/local_trial.hpp"
+#include "harness/series/series_format.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/system/scratch.hpp"
+#include "harness/virtual_gpu/virtual_gpu.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+Check tool(const std::string& name, const std::string& remedy) {
+  const auto path = find_tool(name);
+  if (!path) return {name, false, "not on PATH", remedy};
+  return {
+      name, true,
+      fmt::format("{} ({})", last_lines(run_captured({{*path, "--version"}}, 30).out, 1), path->string())};
+}
+
+Check package_index(Uv& uv) {
+  if (list_versions(uv.indexes(), "torch").empty())
+    return {"index", false, "it lists no torch", "check your settings of uv or pip"};
+  return {"index", true, "it answers, and has torch"};
+}
+
+Check probe_in(const fs::path& python, const fs::path& scratch) {
+  write_file(scratch / "series", header_line(scratch));
+  Command command{{python, "-c", "for step in range(3): pass"}};
+  command.environment["MEMBISECT_SERIES"] = scratch / "series";
+  command.environment["MEMBISECT_AGENT"] = support_file("agent");
+  command.preload = preload_list(command.environment);
+  const Output output = run_captured(command, 60);
+  const Series series = parse_series(read_file(scratch / "series").value_or(""));
+  if (series.processes.empty() || series.processes.back().loops.empty())
+    return {"probe", false, "it found no loop in " + python.string(),
+            "use a dynamically linked CPython 3.8 or later; " + last_lines(output.errors, 1)};
+  return {"probe", true,
+          fmt::format("it measures Python {} ({})", series.processes.back().python_version, python.string())};
+}
+
+Check view_here(const fs::path& scratch) {
+  if (best_view_of(fs::current_path(), scratch) == ViewKind::overlay)
+    return {"overlay", true, "trials get a throwaway view of this folder at no cost"};
+  return {"overlay", false, "trials will run in a copy of this folder",
+          "allow unprivileged user namespaces to spare the copy"};
+}
+
+Check disk() {
+  constexpr Bytes few_torch_releases = 20'000 * mib;
+  const auto available = static_cast<Bytes>(fs::space(cache_folder()).available);
+  return {"cache", available >= few_torch_releases,
+          fmt::format("{} free in {}", format_size(available), cache_folder().string()),
+          available >= few_torch_releases
+              ? ""
+              : "a release of torch takes up to 7 GiB; free some space, or set MEMBISECT_CACHE"};
+}
+
+std::vector<Check> real_cards() {
+  const Machine machine = this_machine();
+  if (machine.cards.empty())
+    return {{"gpu", false, machine.why_none, "an ENV that names a card will run on a virtual one"}};
+  std::vector<Check> checks{{"driver", true, machine.driver}};
+  for (const RealCard& card : machine.cards) {
+    checks.push_back({"gpu", true,
+                      fmt::format("gpu={}: {}, {} of {} in use by {}", short_name_of(card.product),
+                                  card.product, format_size(card.used), format_size(card.memory),
+                                  counted(std::ssize(card.tenants), "job"))});
+  }
+  return checks;
+}
+
+Check virtual_cards(const fs::path& python, const fs::path& scratch) {
+  for (const char* cuda : {"12.8", "13.0"}) {
+    fs::create_directories(scratch / cuda);
+    const auto prepared = prepare_virtual_gpu(
+        {.profile = gpu_profiles().front(), .cuda = cuda, .python = python, .scratch = scratch / cuda});
+    if (const auto* refused = std::get_if<Unavailable>(&prepared))
+      return {"virtual GPU", false, fmt::format("not for CUDA {}", cuda), refused->why};
+  }
+  std::vector<std::string> names;
+  for (const GpuProfile& profile : gpu_profiles()) names.push_back(profile.name);
+  return {"virtual GPU", true, "CUDA 12 and 13, as " + join(names)};
+}
+
+}  // namespace
+
+std::vector<Check> check_this_machine(Network network) {
+  const Scratch scratch(cache_folder() / "scratch");
+  Uv uv(scratch.path(), {});
+  const std::string path = environment_variable("PATH");
+  const fs::path python =
+      find_in_path("python3", path).value_or(find_in_path("python", path).value_or("python3"));
+  std::vector<Check> checks;
+  const auto attempt = [&](const char* name, const auto& check) {
+    try {
+      checks.push_back(check());
+    } catch (const std::runtime_error& error) {
+      checks.push_back({name, false, "it could not be tried", last_lines(error.what(), 1)});
+    }
+  };
+  attempt("uv", [] { return tool("uv", "install it with: pipx install uv"); });
+  attempt("micromamba", [] { return tool("micromamba", "only conda packages need it"); });
+  if (network == Network::tried) attempt("index", [&] { return package_index(uv); });
+  attempt("probe", [&] { return probe_in(python, scratch.path()); });
+  attempt("overlay", [&] { return view_here(scratch.path()); });
+  attempt("cache", disk);
+  std::ranges::move(real_cards(), std::back_inserter(checks));
+  attempt("virtual GPU", [&] { return virtual_cards(python, scratch.path()); });
+  return checks;
+}
+
+}  // namespace membisect

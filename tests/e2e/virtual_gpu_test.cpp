@@ -1,0 +1,170 @@
+// The CUDA path, with the index's CUDA builds of torch on virtual cards.
+
+#include "tests/support/examples.hpp"
+
+namespace membisect {
+namespace {
+
+using testing::Contains;
+using testing::StartsWith;
+
+class OnVirtualGpu : public Examples {
+ protected:
+  [[nodiscard]] std::string software() const override { return "python=3.11,torch==2.5.1," + card; }
+
+  [[nodiscard]] Json run_job(int exit_code, Words options = {}, const Words& launcher = {"python"},
+                             const Words& arguments = {}) const {
+    options.emplace_back("--virtual");
+    return Examples::run_job(exit_code, options, launcher, arguments);
+  }
+
+  [[nodiscard]] Json bisect_cards(const std::string& good, const std::string& bad, int exit_code = 0) {
+    card = "";
+    return answer(
+        {"--virtual", "--good", environment() + good, "--bad", environment() + bad, "--", "python", "job.py"},
+        exit_code);
+  }
+
+  std::string card = "gpu=a100";
+};
+
+class FullOnVirtualGpu : public OnVirtualGpu {
+  [[nodiscard]] std::uintmax_t gibibytes_needed() const override { return 25; }
+};
+
+TEST_F(OnVirtualGpu, TheProbeSeesWhatTorchSeesAndLeavesItsStatisticsAlone) {
+  write("job.py", R"(import torch
+for step in range(5):
+    assert not torch._C._cuda_hasPrimaryContext(0)
+layer = torch.nn.Linear(1, 1, bias=False).cuda()
+layer(torch.ones(1, 1, device="cuda"))
+del layer
+assert torch.cuda.memory_allocated() == 8_519_680, torch.cuda.memory_allocated()
+torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
+for step in range(200):
+    assert torch.cuda.max_memory_allocated() == 8_519_680 + (1 << 30)
+torch.cuda.reset_peak_memory_stats()
+)");
+  const Json result = run_job(0);
+  EXPECT_EQ(result["measured_on"], "virtual-gpu");
+  EXPECT_EQ(result["peaks"]["cuda.allocated"], 8'519'680 + 1024 * mib);
+  EXPECT_EQ(result["mapped"]["cudnn"]["version"], "9.1.0");
+  EXPECT_EQ(result["environment"]["cuda"], "12.4");
+}
+
+TEST_F(OnVirtualGpu, GrowingSizesFragmentAndExpandableSegmentsCureThem) {
+  take_job("gpu/growing_sizes.py");
+  const Json finding = run_job(1)["findings"][0];
+  EXPECT_EQ(finding["kind"], "fragmentation");
+  EXPECT_EQ(finding["metric"], "cuda.reserved");
+  EXPECT_EQ(finding["site"], line_with("scores = "));
+  EXPECT_EQ(finding["cure"]["works"], true);
+}
+
+TEST_F(OnVirtualGpu, SeesMemoryOutsideTheAllocatorAndPinnedMemory) {
+  take_job("gpu/direct_allocation.py");
+  const Json external = run_job(1, {"--no-diagnose"})["findings"][0];
+  EXPECT_EQ(external["metric"], "cuda.external");
+  EXPECT_EQ(external["bytes_per_step"], 8 * mib);
+  write("job.py",
+        "import torch\nkept = []\nfor step in range(50):\n    kept.append(torch.empty(1 << 18, "
+        "pin_memory=True))\n");
+  const Json pinned = run_job(1)["findings"][0];
+  EXPECT_EQ(pinned["metric"], "cuda.pinned");
+  EXPECT_EQ(gist_of(pinned), "leak at job.py:4, held by list 'kept'");
+}
+
+TEST_F(OnVirtualGpu, ACardThatIsTooSmallIsCapacity) {
+  take_job("gpu/large_model.py");
+  EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090")["outcome"], "capacity");
+  card = "gpu=a100";
+  const Json peaks = run_job(0)["peaks"];
+  EXPECT_GE(peaks["cuda.allocated"], 30 * 1024 * mib);
+  EXPECT_LT(peaks["host.pss"], 2'000'000'000);
+}
+
+TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken) {
+  write("job.py",
+        "import torch\nfor step in range(20):\n    if torch.randn(2000, 2000, device='cuda').sum() > 0:\n    "
+        "    pass\n");
+  EXPECT_THAT(run_job(125).value("reason", ""), StartsWith("at job.py:3, the program acted on a value"));
+  write("job.py", "import torch\ntorch.fft.fft(torch.ones(1 << 22, device='cuda'))\n");
+  const Json result = run_job(125);
+  EXPECT_EQ(result["verdict"], "broken");
+  EXPECT_THAT(result.value("reason", ""), HasSubstr("cufft"));
+}
+
+TEST_F(OnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
+  card = "gpu=a100,gpus=2";
+  take_job("examples/main_rank_checkpoints.py");
+  const Json finding =
+      run_job(1, {}, {"torchrun", "--standalone", "--nproc-per-node", "{gpus}"})["findings"][0];
+  EXPECT_EQ(gist_of(finding), gist("leak", "accelerator.prepare_model", "list 'accelerator._models'"));
+  EXPECT_EQ(finding["metric"], "cuda.allocated");
+  EXPECT_EQ(finding["rank"], 0);
+}
+
+TEST_F(FullOnVirtualGpu, OneRankMeetsTheLongestBucket) {
+  card = "gpu=t4,gpus=2";
+  take_job("examples/length_buckets.py");
+  const Json result = run_job(1, {}, torchrun, {"--longest", "12288"});
+  EXPECT_EQ(result["verdict"], "oom");
+  EXPECT_THAT(gist_of(result["findings"][0]), StartsWith(gist("peak", "weights = ", "")));
+  EXPECT_EQ(result["findings"][0]["rank"], 1);
+  EXPECT_EQ(result["findings"][0]["device"], 1);
+  expect_twin_is_flat({"--virtual"}, torchrun, {"--longest", "12288"});
+}
+
+TEST_F(FullOnVirtualGpu, TheOtherExamplesShowInDeviceMemory) {
+  const auto expect = [&](const std::string& program, int exit_code, const std::string& kind,
+                          const std::string& code, const std::string& holder) {
+    take_job("examples/" + program);
+    const Json finding = run_job(exit_code)["findings"][0];
+    EXPECT_EQ(finding["metric"], "cuda.allocated") << program;
+    EXPECT_THAT(gist_of(finding), StartsWith(gist(kind, code, holder)));
+    expect_twin_is_flat({"--virtual"});
+  };
+  expect("cycled_loader.py", 1, "leak", "batch[key] = ", "itertools.cycle 'batches'");
+  expect("summed_losses.py", 0, "accumulation", "loss = model(", "autograd graph of Tensor 'total'");
+  expect("returned_hidden_states.py", 0, "accumulation", "outputs = model(", "tuple 'all_preds");
+}
+
+TEST_F(FullOnVirtualGpu, AnOlderCardLacksFusedAttentionAndANewerOneIsNoAnswer) {
+  take_job("gpu/bf16_encoder.py");
+  const Json result = bisect_cards("gpu=a100", "gpu=t4");
+  EXPECT_EQ(result["outcome"], "predicted");
+  EXPECT_THAT(culprits_in(result), ElementsAre("gpu a100 -> t4"));
+  EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090", 125)["outcome"], "inconclusive");
+}
+
+TEST_F(FullOnVirtualGpu, TheHeadlineCommand) {
+  const Json result = answer(
+      {"--virtual", "--config", SOURCE_DIR "/membisect.toml", "--good", "4090-cu124", "--bad", "a100-cu128"},
+      0);
+  EXPECT_EQ(result["outcome"], "predicted");
+  EXPECT_THAT(culprits_in(result), ElementsAre("torch 2.8.0 -> 2.9.0"));
+  EXPECT_EQ(result["finding"]["kind"], "peak");
+  EXPECT_EQ(result["finding"]["metric"], "cuda.allocated");
+  EXPECT_THAT(result["finding"].value("code", ""), HasSubstr("model(scan)"));
+  EXPECT_THAT(result["finding"].value("inside", ""), HasSubstr("conv"));
+  EXPECT_THAT(result["cleared"].get<Words>(), testing::IsSupersetOf({"accelerate", "gpu"}));
+  EXPECT_THAT(result["not_tested"].get<Words>(), Contains("driver"));
+}
+
+TEST_F(OnVirtualGpu, DoctorAndEnvShowInstallNothing) {
+  const Json checks = answer({"doctor"}, 0)["checks"];
+  for (const char* name : {"uv", "index", "probe", "virtual GPU"})
+    EXPECT_EQ(std::ranges::count_if(checks,
+                                    [&](const Json& check) { return check["name"] == name && check["ok"]; }),
+              1)
+        << name << checks;
+  variables["MEMBISECT_CACHE"] = outside / "unused";
+  const Json shown = answer({"env", "show", "h100x2-cu124,nccl=2.27"}, 0);
+  EXPECT_EQ(shown["packages"]["torch"], "2.6.0");
+  EXPECT_EQ(shown["gpu_count"], 2);
+  EXPECT_THAT(shown.value("nccl", ""), StartsWith("2.27."));
+  EXPECT_FALSE(fs::exists(outside / "unused/envs"));
+}
+
+}  // namespace
+}  // namespace membisect
