@@ -164,13 +164,17 @@ OrUnavailable<VirtualGpuLaunch> prepare_virtual_gpu(const VirtualGpuPlan& plan) 
     preloaded.push_back(prefix / name);
   }
 
-  // What is compiled or tuned for a virtual card must not reach the caches that real ones use.
-  return VirtualGpuLaunch{.preload = join(preloaded, ":"),
-                          .library_path = libraries,
-                          .variables = {{folder_variable, scratch},
-                                        {"USE_PYTORCH_KERNEL_CACHE", "0"},
-                                        {"TORCHINDUCTOR_CACHE_DIR", scratch / "inductor"},
-                                        {"TRITON_CACHE_DIR", scratch / "triton"}}};
+  const Settings variables{
+      {folder_variable, scratch},
+      // What is compiled or tuned for a virtual card must not reach the caches that real ones use.
+      {"USE_PYTORCH_KERNEL_CACHE", "0"},
+      {"TORCHINDUCTOR_CACHE_DIR", scratch / "inductor"},
+      {"TRITON_CACHE_DIR", scratch / "triton"},
+      // Inductor's pool of compilers can hang the program as it exits.
+      {"TORCHINDUCTOR_COMPILE_THREADS", "1"},
+      // Else torch's watchdog thread releases the tensors of collectives on a timer, and no two runs agree.
+      {"TORCH_NCCL_BLOCKING_WAIT", "1"}};
+  return VirtualGpuLaunch{.preload = join(preloaded, ":"), .library_path = libraries, .variables = variables};
 }
 
 VirtualGpuReport read_virtual_gpu_report(const fs::path& scratch) {

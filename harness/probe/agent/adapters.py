@@ -10,11 +10,17 @@ from .imports import is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import ModuleType
     from typing import Any, Callable
 
     from . import Native
     from .examiner import Examiner
     from .loops import Marker
+
+
+def _shadow() -> ModuleType:
+    """The build copies harness/virtual_gpu/shadow into this package."""
+    return import_module(".shadow", __package__)
 
 
 class Adapters:
@@ -28,7 +34,8 @@ class Adapters:
             "transformers.trainer_pt_utils": self.follow_gathered_outputs,
         }
         if "MEMBISECT_VIRTUAL_GPU" in os.environ:
-            self.waiting["torch.cuda"] = self.shadow_virtual_gpu
+            self.waiting["torch.cuda"] = lambda _: _shadow().install(is_library)
+            self.waiting["torch._dynamo"] = lambda _: _shadow().hide_from_compiler()
 
     def apply(self) -> None:
         for name in [name for name in self.waiting if sys.modules.get(name) is not None]:
@@ -43,10 +50,6 @@ class Adapters:
             return code or compile(source, path, mode, dont_inherit=True)
 
         runpy["compile"] = compile_marked
-
-    def shadow_virtual_gpu(self, _cuda: dict[str, Any]) -> None:
-        """The build copies harness/virtual_gpu/shadow into this package."""
-        import_module(".shadow", __package__).install(is_library)
 
     def learn_rank(self, distributed: dict[str, Any]) -> None:
         """A rank that torch.multiprocessing started has no RANK in its environment."""

@@ -6,6 +6,7 @@ again on the CPU, in the host pages behind the same addresses.
 
 from __future__ import annotations
 
+import os
 from typing import Callable
 
 import torch
@@ -23,3 +24,10 @@ def install(is_library: Callable[[str], bool]) -> None:
 
     # A process that never uses the card, such as torchrun, is spared the cost.
     torch.cuda._lazy_call(start)
+
+
+def hide_from_compiler() -> None:
+    """Else torch.compile would take the shadow, as it runs between two graphs, for part of the model."""
+    rules = getattr(torch._dynamo, "trace_rules", None) or torch._dynamo.skipfiles
+    rules.SKIP_DIRS.append(os.path.dirname(__file__) + os.sep)
+    rules._recompile_re()

@@ -1,7 +1,7 @@
 """What a line of source does with the number that it takes from a tensor.
 
-A bool or an int cannot be followed while the program runs, since C code uses it without calling Python. So the
-value is followed through the source of its function instead.
+A bool or an int cannot be followed while the program runs, since C code uses it without calling Python. So
+the value is followed through the source of its function instead.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def _only_complains(statement: ast.AST) -> bool:
 
 
 def _is_sanity_check(test: ast.If | ast.IfExp | ast.While | ast.Assert) -> bool:
-    """The guess passes such a check as a healthy run's value does, or else the program says that it failed."""
+    """The guess passes such a check as a healthy run's value does, or else the program says so."""
     if isinstance(test, ast.Assert) or any(_calls(node, _FINITENESS) for node in ast.walk(test.test)):
         return True
     return (
@@ -76,7 +76,8 @@ class _Source:
     def fate_at(self, line: int) -> Fate:
         here = [node for node in self.parents if _covers(node, line)]
         # The frame does not say which part of the line read the number, so the worst of them counts.
-        sources = [node.test for node in here if isinstance(node, _TESTS) and _covers_test(node, line)]
+        sources: list[ast.AST] = []
+        sources += [node.test for node in here if isinstance(node, _TESTS) and _covers_test(node, line)]
         sources += [
             node for node in here if _calls(node, _CONVERSIONS) or isinstance(node, ast.FormattedValue)
         ]

@@ -1,11 +1,12 @@
 """Wraps each of ATen's CUDA kernels.
 
-The wrappers sit at the dispatcher's BackendSelect key, the last before the kernel. A TorchDispatchMode would be
-simpler, but PyTorch avoids in-place work while one is active, and so uses more memory than it really would.
+The wrappers sit at the dispatcher's BackendSelect key, the last before the kernel. A TorchDispatchMode would
+be simpler, but PyTorch avoids in-place work while one is active, and so would use more memory.
 """
 
 from __future__ import annotations
 
+import re
 import threading
 from typing import Any, Callable, Iterable
 
@@ -17,22 +18,21 @@ from .reads import Reader
 Key = torch._C.DispatchKey
 _BELOW = torch._C._dispatch_keyset_full_after(Key.BackendSelect)
 _CPU = torch._C.DispatchKeySet(Key.CPU)
+_set_compiler = torch._C._dynamo.eval_frame.set_eval_frame  # torch.compile's hook on every call
 
 # They have a CUDA kernel, but write no values.
-_LEFT_ALONE = frozenset(
-    "as_strided view view_as_real view_as_complex _reshape_alias unfold resize_ set_ is_set_to record_stream "
-    "is_pinned _pin_memory _assert_async".split()
+_LEFT_ALONE = re.compile(
+    "as_strided|view|view_as_real|view_as_complex|_reshape_alias|unfold|resize_|set_|is_set_to|record_stream|"
+    "is_pinned|_pin_memory|_assert_async"
 )
 # They launch kernels, but from code that all backends share.
 _SHARED = ("aten::copy_",)
 # They write their first argument without reading it.
-_OVERWRITING = frozenset(
-    "copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential_ _foreach_zero_ _foreach_copy_".split()
-)
+_OVERWRITING = re.compile("(_foreach_)?(copy|zero)_|(fill|normal|uniform|random|bernoulli|exponential)_")
 # Their CUDA kernels take the size of the result from the device, so they are done on the CPU alone.
-_COUNTING = frozenset("nonzero _unique _unique2 unique_dim unique_consecutive unique_dim_consecutive".split())
+_COUNTING = {"nonzero", "_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
 # Slow, and worth nothing when their factors are guesses.
-_PRODUCTS = frozenset("mm addmm bmm baddbmm _addmm_activation".split())
+_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "_addmm_activation"}
 _NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
 _registrations: list[object] = []  # they last only as long as their owner
@@ -92,7 +92,9 @@ class Operator:
         self.parameters = [each.name for each in arguments]
         self.tensor_places = [place for place, each in enumerate(arguments) if str(each.type) == "Tensor"]
         self.changed = {each.name for each in written}
-        self.overwritten = {each.name for each in written if each.kwarg_only or self.name in _OVERWRITING}
+        self.overwritten = {
+            each.name for each in written if each.kwarg_only or _OVERWRITING.fullmatch(self.name)
+        }
         self.is_random = torch.Tag.nondeterministic_seeded in operator.tags
         self.is_on_cpu_too = torch._C._dispatch_has_computed_kernel_for_dispatch_key(name, "CPU")
         # What the others read of the device, they only check.
@@ -177,7 +179,7 @@ class Operator:
         device = call.args[0].device
         outputs = {name: torch.empty(0, dtype=call.kwargs[name].dtype, device="cpu") for name in self.changed}
         found = self.redispatch(_CPU, *map(self.mirrored, call.args), **{**call.kwargs, **outputs})
-        results = []
+        results: list[torch.Tensor] = []
         for values in _tensors_in([found]):
             fresh = not call.changed
             result = (
@@ -245,7 +247,7 @@ class Operator:
             self.memory.settle(tensor, how)
 
     def draw(self, call: Call, on_cpu: Call) -> object:
-        """Other numbers than a card's, but they follow its generator's state, and leave the CPU's as it was."""
+        """Not a card's numbers, but they follow its generator, and leave the CPU's as it was."""
         device = next(each for each in call.read + call.changed if each.is_cuda).device
         generator = call.generator or torch.cuda.default_generators[device.index]
         state = torch.default_generator.get_state()
@@ -289,10 +291,14 @@ class _Wrapper:
         self.operator: Operator | None = None
 
     def with_keys(self, keys: Any, /, *args: object, **kwargs: object) -> object:  # noqa: ANN401
-        with torch._C.DisableTorchFunction():
-            if self.operator is None:
-                self.operator = Operator(self.name, self.memory, self.reader)
-            return self.operator(keys & _BELOW, args, kwargs)
+        compiler = _set_compiler(None)
+        try:
+            with torch._C.DisableTorchFunction():
+                if self.operator is None:
+                    self.operator = Operator(self.name, self.memory, self.reader)
+                return self.operator(keys & _BELOW, args, kwargs)
+        finally:
+            _set_compiler(compiler)
 
     def without_keys(self, /, *args: object, **kwargs: object) -> object:
         keys = _CPU
@@ -309,7 +315,7 @@ def intercept(memory: Memory, reader: Reader) -> None:
     _registrations.append(library)
     for name in sorted(names):
         namespace, _, overload = name.partition("::")
-        if namespace != "aten" or overload.partition(".")[0] in _LEFT_ALONE:
+        if namespace != "aten" or _LEFT_ALONE.fullmatch(overload.partition(".")[0]):
             continue
         wrapper = _Wrapper(name, memory, reader)
         if hasattr(torch._ops.OpOverload, "redispatch"):

@@ -1,4 +1,4 @@
-"""Counts what the program reads of the device, and tells the guesses that steer it from those that it only logs."""
+"""Counts what the program reads of the device, and tells guesses that steer it from those that it logs."""
 
 from __future__ import annotations
 
