@@ -158,6 +158,7 @@ std::string link_stubs(const std::string& soname, const StubLibrary& library) {
   image.add(Headers{});
 
   std::vector<std::string> names;
+  names.reserve(library.stubs.size());
   for (const auto& [name, stub] : library.stubs) names.push_back(name);
   std::vector<std::string> versions{soname};
   versions.insert(versions.end(), library.versions.begin(), library.versions.end());
