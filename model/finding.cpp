@@ -8,7 +8,8 @@ namespace {
 
 std::string amount_of(const Finding& finding) {
   const std::string size = format_size(finding.bytes);
-  if (finding.kind == Kind::peak) return "peak higher by " + size;
+  if (finding.kind == Kind::peak)
+    return (finding.bytes == finding.demand ? "peak of " : "peak higher by ") + size;
   if (finding.shape == Shape::sawtooth)
     return fmt::format("{} of up to {}", finding.kind == Kind::garbage ? "pile of garbage" : "accumulation",
                        size);

@@ -42,6 +42,9 @@ std::string_view by_holder(const Finding& finding, const Holder& holder) {
       return "each forward pass keeps its activations until backward; call backward after each, or use "
              "torch.no_grad() if none is needed";
     case HolderKind::native:
+      if (contains(holder.text, "through"))
+        return "an object written in C keeps them, such as a StringIO or a registry of callbacks; see what "
+               "that line adds to";
       return "no Python object holds it, so it is likely a library's doing; bisect against an older or newer "
              "release";
     case HolderKind::processes:
@@ -69,6 +72,7 @@ std::string remedy_for(const Finding& finding) {
   if (finding.kind == Kind::leak && !finding.is_climbing()) return "";
   if (const auto remedy = finding.held_by ? by_holder(finding, *finding.held_by) : ""; !remedy.empty())
     return std::string(remedy);
+  if (finding.kind == Kind::peak && finding.step.empty()) return "load less at once, or give it more memory";
   if (finding.kind == Kind::peak)
     return "make the largest step smaller: bound a batch by its total size, or split it and add up the "
            "gradients";

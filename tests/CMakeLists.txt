@@ -18,6 +18,8 @@ target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${TEST_PYTHON}")
 add_dependencies(test_support warden)
 
+add_subdirectory(virtual_gpu)
+
 add_executable(unit_tests
   bisect/gpu_outcomes_test.cpp bisect/search_test.cpp bisect/signature_test.cpp
   harness/calibration_test.cpp harness/config_test.cpp harness/device_judge_test.cpp harness/index_test.cpp

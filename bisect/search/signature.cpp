@@ -134,7 +134,8 @@ std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, con
   for (const Metric metric : metrics_to_compare(good, bad, focus)) {
     const auto low = peak_of(good.series, metric);
     const auto high = demand_of(bad, metric);
-    if (!low || !high) continue;
+    // A virtual GPU computes its small tensors on the host, which shows in the host's peaks.
+    if (!low || !high || (bad.series.virtual_reads && metric > Metric::cuda_pinned)) continue;
     // Where both ends leak, their peaks differ by as much as leaks that count as alike.
     const Bytes allowance = std::min(largest_leak(good, metric), largest_leak(bad, metric)) / 2;
     if (!peak_margin(metric).separates(static_cast<double>(low->own),

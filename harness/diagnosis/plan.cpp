@@ -2,21 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "harness/probe/diagnosis/subject.hpp"
+
 namespace membisect {
 namespace {
 
-/// As the probe numbers them.
-enum class Subject : std::uint8_t {
-  tensors = 1,
-  heap,
-  shared,
-  mappings,
-  processes,
-  device,
-  segments,
-  external,
-  pinned
-};
+using probe::Subject;
 
 Subject subject_of(const Finding& finding) {
   if (finding.processes_per_step > 0) return Subject::processes;

@@ -217,7 +217,7 @@ void explain_exhaustion(const Series& series, std::vector<Finding>& findings) {
     return;
   }
   std::rotate(findings.begin(), cause, cause + 1);
-  if (findings[0].kind == Kind::accumulation) findings.insert(findings.begin() + 1, peak);
+  if (findings[0].kind == Kind::accumulation && peak.bytes > 0) findings.insert(findings.begin() + 1, peak);
 }
 
 }  // namespace membisect

@@ -112,7 +112,10 @@ Findings findings_in(const Series& series, const JudgeOptions& options) {
   for (const Metric metric : all_metrics) least[metric] = least_finding(series, metric, options.min_growth);
   const auto is_news = [&](const Finding& finding) {
     if (finding.bytes < least[finding.metric]) return false;
-    if (finding.metric == Metric::host_pss) return !is_accounted_for(finding, candidates);
+    // A healthy program's pages settle some tens of megabytes above where they began.
+    if (finding.metric == Metric::host_pss)
+      return (finding.is_climbing() || finding.bytes >= 8 * least_pss_growth) &&
+             !is_accounted_for(finding, candidates);
     return std::ranges::none_of(candidates, [&](const Finding& other) {
       return other.bytes >= least[other.metric] && restates(finding, other);
     });

@@ -36,9 +36,42 @@ struct Candidate {
   }
 };
 
+/// Three epochs are too few for a trend. But live bytes are exact, so the same rise twice over is no chance.
+std::optional<Trend> trend_of_three(const LoopRun& run, Metric metric, const std::vector<Reading>& readings) {
+  if (readings.size() != 3 || is_reserve(metric) || metric == Metric::host_pss ||
+      metric == Metric::cuda_external)
+    return std::nullopt;
+  const Bytes first = readings[1].bytes - readings[0].bytes;  // with the warm-up in it
+  const Bytes second = readings[2].bytes - readings[1].bytes;
+  // At the exit, unless a main function has returned and let go of it all.
+  const Bytes third = live_bytes(run.process->samples.back(), metric, run.device) - readings[2].bytes;
+  const auto is_like_second = [&](Bytes rise) { return 10 * std::abs(rise - second) <= second; };
+  if (second <= 0 || 10 * first < 9 * second ||
+      !(is_like_second(third) || (is_like_second(first) && third < -second)))
+    return std::nullopt;
+  return Trend{Shape::linear, 3 * second, static_cast<double>(second), 0};
+}
+
+/// The loops that are judged, and the loops of just three passes around them.
+std::vector<LoopRun> with_epochs(std::vector<LoopRun> runs) {
+  std::map<const Loop*, LoopRun> epochs;
+  for (const LoopRun& inner : runs) {
+    const auto parent = inner.process->loops.find(inner.loop->parent);
+    if (inner.role != Role::main || parent == inner.process->loops.end() || parent->second.iterations != 3)
+      continue;
+    for (LoopRun& outer : runs_in(*inner.process)) {
+      if (outer.loop == &parent->second && outer.samples.back()->entry == 1)
+        epochs.emplace(outer.loop, std::move(outer));
+    }
+  }
+  for (auto& [loop, run] : epochs) runs.push_back(std::move(run));
+  return runs;
+}
+
 std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, Metric metric) {
   const auto readings = readings_of(series, run, metric);
-  const auto trend = trend_of(readings);
+  const auto trend =
+      run.samples.size() < fewest_readings ? trend_of_three(run, metric, readings) : trend_of(readings);
   if (!trend) return std::nullopt;
   Finding finding = run.finding(is_reserve(metric) ? Kind::fragmentation : Kind::leak, metric);
   finding.shape = trend->shape;
@@ -79,7 +112,8 @@ double explanatory_weight(Metric metric, double bytes) {
 
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop) {
   std::map<std::tuple<const ProcessSeries*, Metric, std::int64_t, Role>, std::vector<Candidate>> rivals;
-  for (const LoopRun& run : loops_to_judge(series, chosen_loop)) {
+  const std::vector<LoopRun> judged = loops_to_judge(series, chosen_loop);
+  for (const LoopRun& run : chosen_loop.empty() ? with_epochs(judged) : judged) {
     for (const Metric metric : all_metrics) {
       for (const LoopRun& track : for_each_device({run}, metric)) {
         if (auto candidate = candidate_in(series, track, metric))

@@ -21,6 +21,8 @@ Bytes collected_in(const LoopRun& run, Metric metric) {
 }
 
 std::optional<Finding> sawtooth_in(const Series& series, const LoopRun& run, Metric metric) {
+  // A call of backward sees its own step's graph, whose size follows the batch's.
+  if (run.loop->function == "backward" && run.loop->parent >= 0) return std::nullopt;
   const auto readings = readings_of(series, run, metric);
   auto teeth = teeth_of(readings);
   if (teeth.empty()) {

@@ -26,9 +26,9 @@ std::optional<Window> on_bounded_rise(const std::vector<Reading>& readings, cons
     return reading.step > first.step && reading.bytes - first.bytes >= enough;
   });
   if (risen == readings.end()) return std::nullopt;
-  return between(
-      first, at_or_after(readings, risen->step + std::max<std::int64_t>(3, (risen->step - first.step) / 2)),
-      enough);
+  const Reading& last =
+      at_or_after(readings, risen->step + std::max<std::int64_t>(3, (risen->step - first.step) / 2));
+  return between(first, last, std::max(enough, last.bytes - first.bytes));
 }
 
 }  // namespace
@@ -41,11 +41,13 @@ std::optional<Window> window_on(const std::vector<Reading>& readings, const Tren
   const auto keeps_to_rate = [&](const Reading& from, const Reading& to) {
     return 3 * std::abs(to.bytes - from.bytes - growth(from, to)) < growth(from, to);
   };
-  for (std::int64_t half = 8; trend.onset + 3 * half <= readings.back().step; half *= 2) {
-    const Reading& first = at_or_after(readings, trend.onset + half);
+  for (std::int64_t start = 8; trend.onset + start < readings.back().step; start += start / 2) {
+    const Reading& first = at_or_after(readings, trend.onset + start);
+    const std::int64_t half = std::min(start, (readings.back().step - first.step) / 2);
     const Reading& middle = at_or_after(readings, first.step + half);
     const Reading& last = at_or_after(readings, middle.step + half);
-    if (growth(first, last) >= 256 * kib && keeps_to_rate(first, middle) && keeps_to_rate(middle, last))
+    if (half >= 8 && growth(first, last) >= 256 * kib && keeps_to_rate(first, middle) &&
+        keeps_to_rate(middle, last))
       return between(first, last, growth(first, last));
   }
   const Reading& first = at_or_after(

@@ -51,10 +51,13 @@ Conclusion search_where(const std::function<bool(const Point&)>& is_bad) {
   const SearchSpace space{.good = {at("1"), Result::good},
                           .bad = {at("3"), Result::bad},
                           .leading = {"torch"},
-                          .values_between = [](const auto&, const std::string& from, const std::string& to) {
-                            return from != "2" && to != "2" && from != to ? std::vector<std::string>{"2"}
-                                                                          : std::vector<std::string>{};
- }, .carried = {"cuda", "cudnn"}, .carrier = "torch"};
+                          .values_between =
+                              [](const auto&, const std::string& from, const std::string& to) {
+                                return from != "2" && to != "2" && from != to ? std::vector<std::string>{"2"}
+                                                                              : std::vector<std::string>{};
+                              },
+                          .carried = {"cuda", "cudnn"},
+                          .carrier = "torch"};
   std::vector<Answer> history;
   auto step = membisect::advance(space, history);
   for (; std::holds_alternative<NextTrial>(step); step = membisect::advance(space, history)) {

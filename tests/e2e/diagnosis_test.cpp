@@ -41,6 +41,39 @@ for step in range(600):
             "leak at job.py:6, held by dict 'kept'");
 }
 
+TEST_F(Diagnosis, AReplayBufferIsNotBlamedWhoeverFilledItOrSharesItsLine) {
+  EXPECT_EQ(diagnosis(R"(replay, log = [bytearray(50_000) for _ in range(400)], []
+for step in range(800):
+    replay[step * 7 % 400] = bytearray(50_000)
+    log.append(bytes(3_000))
+)"),
+            "leak at job.py:4, held by list 'log'");
+  EXPECT_EQ(diagnosis(R"(import collections
+recent, hard = collections.deque(maxlen=200), []
+for step in range(2000):
+    recent.append(bytearray(50_000))
+    if step % 10 == 0:
+        hard.append(recent[-1])
+)"),
+            "leak at job.py:4, held by list 'hard'");
+}
+
+TEST_F(Diagnosis, ThreeEpochsAreEnoughAndTheListIsNamedNotItsItem) {
+  for (const std::string epochs : {"3", "5"}) {
+    const std::string loops = "best = []\nfor epoch in range(" + epochs +
+                              "):\n    for batch in range(50):\n        sum(range(20_000))\n";
+    EXPECT_EQ(diagnosis(loops + "    best.append(bytearray(20_000_000))\n"),
+              "leak at job.py:5, held by list 'best'");
+    EXPECT_EQ(run(loops + "    best = best[-1:] + [bytearray(20_000_000)]\n", 0)["verdict"], "flat");
+  }
+}
+
+TEST_F(Diagnosis, AChainIsNamedByItsHead) {
+  EXPECT_EQ(diagnosis("class State:\n    def __init__(self, last):\n        self.last, self.data = last, "
+                      "bytearray(50_000)\nstate = None\nfor step in range(200):\n    state = State(state)\n"),
+            "leak at job.py:3, held by State 'state'");
+}
+
 TEST_F(Diagnosis, FollowsABlockThatIsReplacedByLargerOnes) {
   EXPECT_EQ(
       diagnosis("log = b''\nfor step in range(200):\n    piece = bytes(20_000)\n    log = log + piece\n"),

@@ -148,6 +148,29 @@ lightning.Trainer(max_epochs=8, logger=False, enable_checkpointing=False).fit(Mo
   EXPECT_THAT(finding.value("step", ""), HasSubstr("lightning/pytorch/loops/"));
 }
 
+TEST_F(FullVerdicts, ALibTorchBinaryIsSampledOverTime) {
+  write("job.cpp", R"(#include <ATen/ops/ones.h>
+#include <unistd.h>
+int main(int count, char**) {
+  std::vector<at::Tensor> kept;
+  for (int step = 0; step < 400; ++step) {
+    const at::Tensor batch = at::ones({1'000'000}), result = at::ones({25'000});
+    if (count > 1) kept.push_back(result);
+    usleep(5000);
+  }
+})");
+  write("job.py",
+        "import subprocess, sys, torch\nroot = torch.__path__[0]\n"
+        "subprocess.check_call(['" COMPILER
+        "', '-std=c++17', 'job.cpp', '-o', 'job', f'-I{root}/include', f'-L{root}/lib', "
+        "f'-Wl,-rpath,{root}/lib', '-ltorch_cpu', '-lc10', '-Wl,--allow-shlib-undefined'])\n");
+  ASSERT_EQ(run_job(125, {"--in-place", "--no-diagnose"})["observed"]["ended_by"], "exit");
+  const Json finding = answer({"run", environment(), "--", "./job", "leak"}, 1)["findings"][0];
+  EXPECT_EQ(finding["metric"], "cpu.tensors");
+  EXPECT_NEAR(finding["bytes"].get<double>(), 36e6, 10e6);
+  EXPECT_EQ(answer({"run", environment(), "--", "./job"}, 0)["verdict"], "flat");
+}
+
 TEST_F(Verdicts, ThatFoolASimpleJudge) {
   take_job("verdicts/leak_python_floats.py");
   Json finding = run_job(1)["findings"][0];

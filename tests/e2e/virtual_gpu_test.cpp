@@ -18,11 +18,10 @@ class OnVirtualGpu : public Examples {
     return Examples::run_job(exit_code, options, launcher, arguments);
   }
 
-  [[nodiscard]] Json bisect_cards(const std::string& good, const std::string& bad, int exit_code = 0) {
-    card = "";
-    return answer(
-        {"--virtual", "--good", environment() + good, "--bad", environment() + bad, "--", "python", "job.py"},
-        exit_code);
+  [[nodiscard]] Json bisect_cards(const std::string& good, const std::string& bad, int exit_code = 0) const {
+    return answer({"--virtual", "--good", environment() + "," + good, "--bad", environment() + "," + bad,
+                   "--", "python", "job.py"},
+                  exit_code);
   }
 
   std::string card = "gpu=a100";
@@ -77,10 +76,21 @@ TEST_F(OnVirtualGpu, SeesMemoryOutsideTheAllocatorAndPinnedMemory) {
 TEST_F(OnVirtualGpu, ACardThatIsTooSmallIsCapacity) {
   take_job("gpu/large_model.py");
   EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090")["outcome"], "capacity");
-  card = "gpu=a100";
   const Json peaks = run_job(0)["peaks"];
   EXPECT_GE(peaks["cuda.allocated"], 30 * 1024 * mib);
   EXPECT_LT(peaks["host.pss"], 2'000'000'000);
+}
+
+TEST_F(OnVirtualGpu, SmallTensorsHaveTheirRealValues) {
+  write("job.py", R"(import torch
+for step in range(10):
+    values = torch.arange(1000, device="cuda") * step
+    assert values.sum().item() == 499_500 * step
+    assert len(values[values % 2 == 1]) == 500 * (step % 2)
+)");
+  const Json reads = run_job(0)["virtual_reads"];
+  EXPECT_GE(reads["exact"], 10);
+  EXPECT_THAT(reads["guessed"], IsEmpty());
 }
 
 TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken) {

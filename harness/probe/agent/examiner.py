@@ -67,16 +67,35 @@ class Examiner:
             f"reference cycle through {self.cycle_through}" if self.cycle_through else "reference cycle",
         )
 
-    def name_holder(self, gain: int) -> None:
-        census = _Census(self.ledger, gain)
+    def name_holder_of_survivors(self, gain: int) -> None:
+        self.name_holder(gain, most=3 * gain)
+
+    def name_holder(self, gain: int, most: int = sys.maxsize) -> None:
+        """An object with more than `most` is a bounded store whose items are being replaced."""
+        census = _Census(self.ledger, gain, most)
         for roots in self.groups_of_variables():
-            census.count(roots)
-            answer = census.proven_holder()
-            if answer is not None:
-                self.say(*answer)
-                return
-        if not census.may_be_graphs:
-            self.say("native", "native code")
+            for nodes in (census.walk.visit(roots), None):
+                if census.count(nodes or census.walk.visit_rings()) and (answer := census.proven_holder()):
+                    self.say(*answer)
+                    return
+        if census.is_unsure:
+            return
+        # Such as the pieces that a StringIO has gathered, or the callbacks of atexit.
+        census.blocks = []
+        census.count(census.walk.visit([Node(value, None) for value in gc.get_objects()]))
+        kinds: dict[str, int] = collections.Counter()
+        for node, size in census.blocks:
+            kinds[references.type_name(node.chain()[0].value)] += size
+        is_in_objects = bool(kinds) and sum(kinds.values()) >= census.enough
+        self.say(
+            "native",
+            "native code"
+            + (
+                f", through Python objects of type {max(kinds, key=kinds.__getitem__)}"
+                if is_in_objects
+                else ""
+            ),
+        )
 
     def say(self, kind: str, text: str) -> None:
         self.ledger.holder(kind, text.replace("\0", "").encode(errors="replace"))
@@ -104,18 +123,21 @@ class Examiner:
 
 
 class _Census:
-    def __init__(self, ledger: Ledger, gain: int) -> None:
+    def __init__(self, ledger: Ledger, gain: int, most: int) -> None:
         self.ledger = ledger
+        self.most = most
         self.enough = gain // 2
         self.held_at_first = ledger.held()
         self.walk = references.Walk(_hidden_children)
         self.blocks: list[tuple[Node, int]] = []
         self.graphs: list[tuple[Node, int]] = []
         self.graph_nodes: set[object] = set()
-        self.may_be_graphs = False
+        self.is_unsure = False
 
-    def count(self, roots: list[Node]) -> None:
-        for node in self.walk.visit(roots):
+    def count(self, nodes: Iterator[Node]) -> bool:
+        """False when there were none."""
+        node = None
+        for node in nodes:
             kind = type(node.value)
             size = self.ledger.claim(
                 id(node.value), 0 if issubclass(kind, _WITHOUT_POINTERS) else kind.__basicsize__
@@ -125,6 +147,7 @@ class _Census:
                 self.count_graph(node)
             if size:
                 self.blocks.append((node, size))
+        return node is not None
 
     def count_graph(self, node: Node) -> None:
         before = len(self.graph_nodes)
@@ -140,6 +163,10 @@ class _Census:
 
     def proven_holder(self) -> tuple[str, str] | None:
         direct = references.holder_of(self.blocks)
+        while direct is not None and direct[1] > self.most:
+            self.is_unsure = True
+            self.blocks = [(node, size) for node, size in self.blocks if direct[0] not in node.chain()]
+            direct = references.holder_of(self.blocks)
         if direct is not None and direct[1] >= self.enough:
             return "object", references.describe(direct[0])
         if direct is not None and sum(size for _, size in self.blocks) >= self.enough:
@@ -170,7 +197,7 @@ class _Census:
             try:
                 node.value.detach_()  # type: ignore[attr-defined]
             except RuntimeError:  # a view
-                self.may_be_graphs = True
+                self.is_unsure = True
         return self.is_freed()
 
     def is_freed_by_emptying(self, holder: Node) -> bool:

@@ -36,17 +36,30 @@ class Walk:
 
     def __init__(self, hidden_children: Callable[[object], list[object]]) -> None:
         self.hidden_children = hidden_children
+        self.rings: list[Node] = []
         self.seen = {id(self), id(sys.modules)}
         for module in list(sys.modules.values()):
             if issubclass(type(module), ModuleType):
                 self.seen.update((id(module), id(namespace_of(module))))
 
     def visit(self, roots: list[Node]) -> Iterator[Node]:
-        queue = collections.deque(root for root in roots if self.is_new(root.value))
+        """Leaves full deques for later: they cannot grow, and may share their items with what does."""
+        return self.visit_from([root for root in roots if self.is_new(root.value)], self.rings)
+
+    def visit_rings(self) -> Iterator[Node]:
+        rings, self.rings = self.rings, []
+        return self.visit_from(rings, None)
+
+    def visit_from(self, nodes: list[Node], rings: list[Node] | None) -> Iterator[Node]:
+        queue = collections.deque(nodes)
         while queue:
             node = queue.popleft()
+            value = node.value
+            if rings is not None and type(value) is collections.deque and len(value) == value.maxlen:
+                rings.append(node)
+                continue
             yield node
-            for child in gc.get_referents(node.value) + self.hidden_children(node.value):
+            for child in gc.get_referents(value) + self.hidden_children(value):
                 if self.is_new(child):
                     queue.append(Node(child, node))
 
@@ -87,13 +100,30 @@ def holder_of(weights: list[tuple[Node, int]]) -> tuple[Node, int] | None:
             if link not in totals:
                 children[link.parent].append(link)
             totals[link] += weight
-    holder, most = None, 0
+    if not children[None]:
+        return None
+    variable = holder = max(children[None], key=totals.__getitem__)
     while children[holder]:
         child = max(children[holder], key=totals.__getitem__)
-        if holder is not None and totals[child] < _MOST * most:
+        if totals[child] < _MOST * totals[variable] or _is_one_of_many(child, holder):
             break
-        holder, most = child, totals[child]
-    return None if holder is None else (holder, most)
+        holder = child
+    return holder, totals[holder]
+
+
+def _is_one_of_many(child: Node, parent: Node) -> bool:
+    """Whether it is an item among its like, or a link in a chain, rather than a part with a role."""
+    owner, kind = parent.value, type(child.value)
+    is_namespace = parent.parent is not None and namespace_of(parent.parent.value) is owner
+    if is_namespace or not isinstance(owner, (list, dict, set, collections.deque)):
+        return (
+            kind is type(parent.parent.value if parent.parent and is_namespace else owner)
+            and kind is not tuple
+        )
+    if isinstance(child.value, (list, collections.deque)) and len(child.value) > len(owner):
+        return False
+    items = list(owner.values() if isinstance(owner, dict) else owner)
+    return len(items) > 1 and all(type(item) is kind for item in items)
 
 
 def describe(node: Node) -> str:

@@ -21,6 +21,7 @@ int forward(const void* caller, const char* symbol, Arguments... arguments) {
 int pinned_if(int status, void* const* block, std::size_t size) {
   if (status != success || *block == nullptr || !devices.pinned_blocks.put(*block, size)) return status;
   devices.pinned.add(static_cast<std::int64_t>(size));
+  devices.any_in_use = true;
   ledger.track(Subject::pinned, *block, size);
   return status;
 }

@@ -66,15 +66,18 @@ std::int64_t suspects_bytes() {
   if (is_garbage) {
     ask_examiner("name_cycle", 0);
   } else {
-    ask_examiner("name_holder", std::min(suspect.gain, suspects_bytes()));
+    ask_examiner(suspect.by_survivors ? "name_holder_of_survivors" : "name_holder",
+                 std::min(suspect.gain, suspects_bytes()));
   }
   wait_to_be_stopped();
 }
 
 [[noreturn]] void close_window() {
   ledger.freeze();
-  suspect = ledger.suspect(plan.expected, plan.early_share());
-  if (plan.subject == Subject::processes || plan.subject == Subject::segments) {
+  const bool has_blocks = plan.subject != Subject::processes && plan.subject != Subject::segments;
+  // How much garbage is waiting, or how much the allocator asks for anew, is not bounded by the growth.
+  suspect = ledger.suspect(has_blocks && !plan.is_garbage ? plan.expected : 0, plan.early_share());
+  if (!has_blocks) {
     record_suspect(0);
     wait_to_be_stopped();
   }

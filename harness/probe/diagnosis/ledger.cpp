@@ -88,15 +88,20 @@ void Ledger::open_window() {
 }
 
 Suspect Ledger::suspect(std::int64_t expected, double early_share) const {
+  // A line that gains far more than the process did is replacing another's blocks, as in a full replay
+  // buffer.
+  const auto is_plausible = [&](std::int64_t bytes) {
+    return expected == 0 || bytes <= most_times_expected * expected;
+  };
   Suspect by_total;
   Suspect by_survivors{.by_survivors = true};
   for (Site site = 0; site < site_count(); ++site) {
-    if (gain(site) > by_total.gain) by_total = {site, gain(site), false};
+    if (gain(site) > by_total.gain && is_plausible(gain(site))) by_total = {site, gain(site), false};
     if (early_share <= 0) continue;
     // Both, since a full cache has survivors too, but no gain.
     const auto kept =
         std::min(gain(site), static_cast<std::int64_t>(static_cast<double>(survivors(site)) / early_share));
-    if (kept > by_survivors.gain) by_survivors = {site, kept, true};
+    if (kept > by_survivors.gain && is_plausible(kept)) by_survivors = {site, kept, true};
   }
   return 2 * by_survivors.gain >= std::min(expected, by_total.gain) && by_survivors.gain > 0 ? by_survivors
                                                                                              : by_total;

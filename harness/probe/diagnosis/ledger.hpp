@@ -6,22 +6,9 @@
 
 #include "harness/probe/block_sizes.hpp"
 #include "harness/probe/diagnosis/line_tracer.hpp"
+#include "harness/probe/diagnosis/subject.hpp"
 
 namespace membisect::probe {
-
-/// What a diagnostic run follows. A process counts as one byte.
-enum class Subject : std::uint8_t {
-  nothing,
-  tensors,
-  heap,
-  shared,
-  mappings,
-  processes,
-  device,
-  segments,
-  external,
-  pinned
-};
 
 /// The line whose memory grew most in a window of steps.
 struct Suspect {
@@ -86,6 +73,8 @@ class Ledger {
   void restart_after_fork() { blocks_.unlock_after_fork(); }
 
  private:
+  static constexpr std::int64_t most_times_expected = 3;
+
   struct Account {
     std::atomic<std::int64_t> live{0};
     std::atomic<std::int64_t> early{0};

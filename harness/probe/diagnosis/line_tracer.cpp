@@ -75,7 +75,8 @@ void enter_call(Object* frame, bool is_users) {
   if (thread.call_depth == thread.calls.size()) return;
   const Call caller = thread.call_depth == 0 ? Call{} : thread.calls[thread.call_depth - 1];
   Call call{frame, {path_of_frame(frame), function_of_frame(frame)}};
-  call.is_dispatch = caller.is_dispatch || strcmp(call.callee.function, "__torch_dispatch__") == 0;
+  call.is_dispatch = caller.is_dispatch || strcmp(call.callee.function, "__torch_dispatch__") == 0 ||
+                     strstr(call.callee.path, "/agent/shadow/") != nullptr;
   const bool is_wrapper = strstr(call.callee.path, "torch/_compile.py") != nullptr ||
                           strstr(call.callee.path, "torch/_dynamo/") != nullptr;
   if (call.is_dispatch || is_wrapper) call.callee = caller.callee;
