@@ -64,7 +64,7 @@ def run(kind: str, environment: str, *command: str) -> Result:
             *command,
         )
     if result["verdict"] not in ("flat", "grows", "oom"):
-        failures.append(f"{command[-1]} {kind}: {result['reason']}\n{result.get('log_tail') or ''}")
+        failures.append(f"{' '.join(command)} {kind}: {result['reason']}\n{result.get('log_tail') or ''}")
     return result
 
 

@@ -17,8 +17,8 @@ std::string wheel_of(const std::string& factor, const std::map<std::string, PipP
   return found == packages.end() ? "" : found->first;
 }
 
-bool begins_with(const std::string& version, const std::string& numbers) {
-  return (version + ".").starts_with(numbers + ".");
+bool begins_with(const std::string& whole, const std::string& numbers) {
+  return (whole + ".").starts_with(numbers + ".");
 }
 
 std::vector<std::string> newest_first(const std::vector<std::string>& listed) {

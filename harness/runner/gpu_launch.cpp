@@ -6,9 +6,22 @@
 #include "harness/system/installation.hpp"
 #include "harness/virtual_gpu/virtual_gpu.hpp"
 #include "model/text.hpp"
+#include "model/version.hpp"
 
 namespace membisect {
 namespace {
+
+/// For a torch that came without NVIDIA's wheels, as in their containers.
+std::string cuda_of_installed_torch(const fs::path& python, const std::string& python_version) {
+  const fs::path file = python.parent_path().parent_path() / "lib" /
+                        ("python" + major_minor(python_version)) / "site-packages/torch/version.py";
+  const std::string text = read_file(file).value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    if (const auto parts = split(line, '\''); line.starts_with("cuda") && parts.size() == 3)
+      return major_minor(parts[1]);
+  }
+  return "";
+}
 
 std::string mismatch_in(const Series& series, const Point& point) {
   for (const ProcessSeries& process : series.processes) {
@@ -60,15 +73,17 @@ std::optional<Unavailable> GpuLaunch::prepare(Command& command, const fs::path& 
     return std::nullopt;
   }
   const Point point = point_of(lock_);
-  if (!point.contains("cuda"))
+  const std::string cuda =
+      point.contains("cuda") ? point.at("cuda") : cuda_of_installed_torch(python, lock_.python_version);
+  if (cuda.empty())
     return Unavailable{
         "a virtual GPU needs a CUDA build of torch, and this environment has none; add torch==VERSION from "
         "pip"};
   fs::create_directories(folder_);
   const auto prepared =
-      prepare_virtual_gpu({find_gpu_profile(point.at("gpu")).value(), std::stoi(point.at("gpus")),
-                           point.at("cuda"), value_in(point, "driver"), value_in(point, "cudnn"),
-                           value_in(point, "cublas"), value_in(point, "nccl"), python, folder_});
+      prepare_virtual_gpu({find_gpu_profile(point.at("gpu")).value(), std::stoi(point.at("gpus")), cuda,
+                           value_in(point, "driver"), value_in(point, "cudnn"), value_in(point, "cublas"),
+                           value_in(point, "nccl"), python, folder_});
   if (const auto* refused = std::get_if<Unavailable>(&prepared)) return *refused;
   const auto& launch = std::get<VirtualGpuLaunch>(prepared);
   // The shell's setting is about the real cards.

@@ -104,7 +104,7 @@ TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken)
   EXPECT_THAT(result.value("reason", ""), HasSubstr("cufft"));
 }
 
-TEST_F(OnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
+TEST_F(FullOnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
   card = "gpu=a100,gpus=2";
   take_job("examples/main_rank_checkpoints.py");
   const Json finding =
@@ -159,6 +159,19 @@ TEST_F(FullOnVirtualGpu, TheHeadlineCommand) {
   EXPECT_THAT(result["finding"].value("inside", ""), HasSubstr("conv"));
   EXPECT_THAT(result["cleared"].get<Words>(), testing::IsSupersetOf({"accelerate", "gpu"}));
   EXPECT_THAT(result["not_tested"].get<Words>(), Contains("driver"));
+}
+
+// To a membisect that runs inside a virtual trial, the cards are real.
+TEST_F(OnVirtualGpu, CardsThatNvmlListsAreUsedAsRealOnes) {
+  take_job("gpu/direct_allocation.py");
+  const std::string inner =
+      BUILD_DIR "/bin/membisect run current,gpu=a100 --real --json --no-diagnose -- python job.py > \"$0\"";
+  (void)membisect(
+      {"run", environment(), "--virtual", "--no-diagnose", "--", "sh", "-c", inner, outside / "inner.json"});
+  const Json result = Json::parse(read_file(outside / "inner.json").value());
+  EXPECT_EQ(result["measured_on"], "gpu");
+  EXPECT_EQ(result["environment"]["driver"], result["mapped"]["driver"]["version"]);
+  EXPECT_EQ(result["findings"][0]["bytes_per_step"], 8 * mib);
 }
 
 TEST_F(OnVirtualGpu, DoctorAndEnvShowInstallNothing) {

@@ -139,8 +139,8 @@ Object* on_claim(Object* /*self*/, Object* arguments) {
   if (python.parse_tuple(arguments, "kk", &address, &size) == 0) return nullptr;
   std::int64_t bytes = ledger.claim(suspect, address, longest_header);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  for (const std::uintptr_t word :
-       std::span(reinterpret_cast<const std::uintptr_t*>(address), size / sizeof(void*)))
+  const auto* words = reinterpret_cast<const std::uintptr_t*>(address);
+  for (const std::uintptr_t word : std::span(words, size / sizeof(void*)))
     bytes += ledger.claim(suspect, word, 0);
   return python.build_value("L", static_cast<long long>(bytes));
 }
@@ -169,7 +169,8 @@ Object* on_holder(Object* /*self*/, Object* arguments) {
 
 void read_diagnosis_plan() {
   const char* text = getenv("MEMBISECT_DIAGNOSE");
-  if (text == nullptr || *text == '\0' || (text = strdup(text)) == nullptr) return;
+  text = text == nullptr || *text == '\0' ? nullptr : strdup(text);  // the program may change its environment
+  if (text == nullptr) return;
   plan.subject = static_cast<Subject>(next_number(text));
   plan.process.rank = next_number(text) - 1;
   plan.process.is_worker = next_number(text) != 0;

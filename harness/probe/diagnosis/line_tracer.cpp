@@ -51,9 +51,8 @@ std::atomic<Site> place_count{1};
 BlockSizes sites_by_place;
 
 Site site_at(std::uint32_t file, int line) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  const auto* key =
-      reinterpret_cast<const void*>(std::uintptr_t{file} << 32 | static_cast<std::uint32_t>(line));
+  const std::uintptr_t place = std::uintptr_t{file} << 32 | static_cast<std::uint32_t>(line);
+  const auto* key = reinterpret_cast<const void*>(place);  // NOLINT(performance-no-int-to-ptr)
   if (const std::size_t known = sites_by_place.find(key)) return static_cast<Site>(known);
   if (place_count == most_sites || !sites_by_place.put(key, place_count)) return no_site;
   places[place_count] = {paths[file], line};
