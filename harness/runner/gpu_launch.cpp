@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/virtual_gpu/virtual_gpu.hpp"
@@ -113,6 +115,11 @@ std::string GpuLaunch::lines_after() const {
   for (const GuessedRead& read : report.guessed)
     reads.guessed.push_back({read.site, read.function, read.count, read.may_steer});
   return virtual_lines(reads);
+}
+
+bool GpuLaunch::has_gone_astray() const {
+  return lock_.is_virtual &&
+         std::ranges::any_of(read_virtual_gpu_report(folder_).guessed, &GuessedRead::may_steer);
 }
 
 void GpuLaunch::check(Trial& trial) const {

@@ -28,6 +28,9 @@ class GpuLaunch {
   [[nodiscard]] std::string lines_before() const;
   [[nodiscard]] std::string lines_after() const;
 
+  /// A loop that waits on a guessed value may never end, and nothing can be concluded from it anyway.
+  [[nodiscard]] bool has_gone_astray() const;
+
   /// Makes the trial broken if it needed what the virtual GPU lacks, or had another card or library than was
   /// asked for.
   void check(Trial& trial) const;

@@ -144,7 +144,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
                               gpu.lines_before());
 
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
-  Monitor monitor(series_file, plan.limits);
+  Monitor monitor(series_file, plan.limits, [&] { return gpu.has_gone_astray(); });
   const std::int64_t earlier_kills = kernel_oom_kills();
   const Seconds started = monotonic_seconds();
   const ExitStatus status =

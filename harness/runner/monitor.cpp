@@ -21,9 +21,10 @@ constexpr Seconds least_span_of_steps = 2;
 
 }  // namespace
 
-Monitor::Monitor(fs::path series_file, Limits limits)
+Monitor::Monitor(fs::path series_file, Limits limits, std::function<bool()> is_pointless)
     : series_file_(std::move(series_file)),
       limits_(std::move(limits)),
+      is_pointless_(std::move(is_pointless)),
       started_(monotonic_seconds()),
       next_verdict_(first_verdict) {}
 
@@ -95,6 +96,10 @@ std::optional<Ending> Monitor::reason_to_stop(Seconds elapsed) {
   if (time_of_last_step(limits_.step_loop.empty() ? least_span_of_steps : 0)) return Ending::steps;
   if (limits_.duration && elapsed >= *limits_.duration) return Ending::duration;
   if (limits_.timeout && elapsed >= *limits_.timeout) return Ending::timeout;
+  if (elapsed >= point_checked_at_ + 30) {
+    point_checked_at_ = elapsed;
+    if (is_pointless_()) return Ending::settled;
+  }
   if (limits_.until_settled && elapsed >= next_verdict_) {
     next_verdict_ = std::min(2 * next_verdict_, longest_watch);
     const Judgement so_far =

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "harness/series/series_format.hpp"
@@ -16,7 +17,8 @@ constexpr Seconds longest_watch = 600;
 /// Watches a running trial: adds the process tree's memory to its series, and says when enough has been seen.
 class Monitor {
  public:
-  Monitor(std::filesystem::path series_file, Limits limits);
+  /// `is_pointless` is asked twice a minute, and stops the trial.
+  Monitor(std::filesystem::path series_file, Limits limits, std::function<bool()> is_pointless);
 
   /// A `Watcher`.
   std::optional<Seconds> poll(pid_t ancestor);
@@ -35,6 +37,8 @@ class Monitor {
 
   std::filesystem::path series_file_;
   Limits limits_;
+  std::function<bool()> is_pointless_;
+  Seconds point_checked_at_ = 0;
   SeriesReader reader_;
   std::uintmax_t bytes_read_ = 0;
   Seconds started_;

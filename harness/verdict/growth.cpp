@@ -46,9 +46,8 @@ std::optional<Trend> trend_of_three(const LoopRun& run, Metric metric, const std
   // At the exit, unless a main function has returned and let go of it all.
   const Bytes third = live_bytes(run.process->samples.back(), metric, run.device) - readings[2].bytes;
   const auto is_like_second = [&](Bytes rise) { return 10 * std::abs(rise - second) <= second; };
-  if (second <= 0 || 10 * first < 9 * second ||
-      !(is_like_second(third) || (is_like_second(first) && third < -second)))
-    return std::nullopt;
+  const bool repeats = is_like_second(third) || (is_like_second(first) && third < -second);
+  if (second <= 0 || 10 * first < 9 * second || !repeats) return std::nullopt;
   return Trend{Shape::linear, 3 * second, static_cast<double>(second), 0};
 }
 

@@ -104,6 +104,13 @@ TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken)
   EXPECT_THAT(result.value("reason", ""), HasSubstr("cufft"));
 }
 
+TEST_F(FullOnVirtualGpu, ALoopThatWaitsOnAGuessIsStopped) {
+  write("job.py", "import torch\nwhile torch.randn(2000, 2000, device='cuda').abs().sum() < 1:\n    pass\n");
+  const Json result = run_job(125, {"--timeout", "10m"});
+  EXPECT_EQ(result["verdict"], "inconclusive");
+  EXPECT_EQ(result["observed"]["ended_by"], "settled");
+}
+
 TEST_F(FullOnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
   card = "gpu=a100,gpus=2";
   take_job("examples/main_rank_checkpoints.py");
