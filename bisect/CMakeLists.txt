@@ -1,2 +1,3 @@
 membisect_part(bisect_search SOURCES search/search.cpp search/signature.cpp USES harness_verdict)
-membisect_part(bisect SOURCES bisection.cpp gpu_outcomes.cpp USES bisect_search harness_diagnosis)
+membisect_part(bisect SOURCES bisection.cpp evidence.cpp gpu_outcomes.cpp inquiry.cpp search_space.cpp
+  USES bisect_search harness_diagnosis)

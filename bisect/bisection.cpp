@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "bisect/evidence.hpp"
 #include "bisect/gpu_outcomes.hpp"
+#include "bisect/inquiry.hpp"
 #include "harness/diagnosis/diagnostician.hpp"
-#include "harness/runner/monitor.hpp"
+#include "harness/trial/monitor.hpp"
 #include "harness/verdict/cards.hpp"
 #include "harness/verdict/forecast.hpp"
 #include "harness/verdict/judge.hpp"
@@ -15,10 +17,6 @@
 
 namespace membisect {
 namespace {
-
-constexpr std::string_view name_of(Result result) {
-  return std::array{"good", "bad", "skipped"}.at(static_cast<std::size_t>(result));
-}
 
 /// The limits for all other trials, so that they are watched for as long as the bad end was.
 Limits learnt_from(const Trial& bad, Limits limits) {
@@ -93,17 +91,25 @@ class Bisection {
     }
   }
 
-  /// Nothing when the end did not run as asked; the result then holds its log.
+  [[nodiscard]] Wanted end(const Lock& lock, const Limits& limits, const std::string& side,
+                           const EnvSpec& spec) const {
+    return {lock, limits, options_.fresh ? Reuse::never : Reuse::if_it_ran,
+            fmt::format("the {} end, {}", side, spec.label)};
+  }
+
   std::optional<Trial> measure_end(const Lock& lock, const Limits& limits, const std::string& side,
                                    const EnvSpec& spec) {
-    const std::string label = fmt::format("the {} end, {}", side, spec.label);
-    Measured measured =
-        bench_.measure_end(lock, limits, options_.fresh ? Reuse::never : Reuse::if_it_ran, label);
+    return take_end(bench_.measure_ends({end(lock, limits, side, spec)})[0], side, spec);
+  }
+
+  /// Nothing when the end did not run as asked; the result then holds its log.
+  std::optional<Trial> take_end(Measured measured, const std::string& side, const EnvSpec& spec) {
     const Judgement judgement = judge(measured.trial, {.step_loop = focus_.step_loop});
     const auto guess = steering_guess_in(measured.trial.series);
     const bool ran = is_measurement(measured.trial.ending) && !guess;
     if (result_.measured_on == "cpu") result_.measured_on = measured.trial.series.measured_on();
-    record({spec.label, ran ? side + " end" : "skipped", judgement.reason}, &measured);
+    add_evidence(result_, {spec.label, ran ? side + " end" : "skipped", judgement.reason}, &measured,
+                 progress_);
     if (ran) return ends_[side] = std::move(measured.trial);
     result_.log_tail = measured.trial.log_tail;
     result_.log = measured.trial.log;
@@ -113,11 +119,16 @@ class Bisection {
   }
 
   Conclusion compare_ends(const Limits& first) {
-    auto bad = measure_end(result_.bad, first, "bad", options_.bad);
+    // Unless the user says how much to watch, the good end must wait for the bad one to show it.
+    std::vector<Wanted> wanted{end(result_.bad, first, "bad", options_.bad)};
+    if (first.steps && !first.duration) wanted.push_back(end(result_.good, first, "good", options_.good));
+    const std::vector<Measured> measured = bench_.measure_ends(wanted);
+    auto bad = take_end(measured[0], "bad", options_.bad);
     if (!bad) return {Outcome::inconclusive, broken_end_};
     limits_ = learnt_from(*bad, first);
     result_.steps = judge(*bad, {.step_loop = focus_.step_loop}).steps;
-    const auto good = measure_end(result_.good, limits_, "good", options_.good);
+    const auto good = measured.size() > 1 ? take_end(measured[1], "good", options_.good)
+                                          : measure_end(result_.good, limits_, "good", options_.good);
     if (!good) return {Outcome::inconclusive, broken_end_};
 
     if (const auto shortage = shortage_on_bad_card(*good, *bad); shortage && !result_.bad.hardware.empty()) {
@@ -128,8 +139,8 @@ class Bisection {
       result_.finding = signature->finding;
       if (bad->ending != Ending::oom && signature->finding.is_climbing())
         result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
-      trials_ = {{point_of(result_.good), *good}, {point_of(bad_lock_), *bad}};
-      return search_for_all(*signature, space_between(*good, *bad));
+      return Inquiry(options_, limits_, bench_, result_, progress_)
+          .run(*signature, {result_.good, *good}, {bad_lock_, *bad});
     }
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
     if (const auto reversed = find_signature(*bad, *good, focus_)) {
@@ -154,6 +165,15 @@ class Bisection {
   /// An OOM hides what the bad end's software needs. The good end's card has room to show it.
   bool move_bad_end_to_good_card(Trial& bad) {
     bad_lock_.hardware["gpu"] = result_.good.hardware["gpu"];
+    if (!bench_.placement().obstacle_to(bad_lock_.hardware).empty())
+      assign(bad_lock_.hardware, "driver", value_in(result_.good.hardware, "driver"));
+    if (const std::string obstacle = bench_.placement().obstacle_to(contents_of(bad_lock_));
+        !obstacle.empty()) {
+      broken_end_ =
+          "the bad end's card is too small for either end, and the bad end cannot move to the other: " +
+          obstacle;
+      return false;
+    }
     const EnvSpec spec{.label = options_.bad.label + " on the " + bad_lock_.hardware["gpu"]};
     const auto moved = point_of(bad_lock_) == point_of(result_.good)
                            ? ends_.at("good")
@@ -208,161 +228,6 @@ class Bisection {
             "both ends grow alike, so the cause is the program, or something that they share"};
   }
 
-  SearchSpace space_between(const Trial& good, const Trial& bad) {
-    SearchSpace space{{point_of(result_.good), Result::good}, {point_of(bad_lock_), Result::bad}};
-    space.values_between = [this](const auto&... arguments) {
-      return bench_.resolver().values_between(arguments...);
-    };
-
-    std::set<std::string> direct;
-    std::set<std::string> needed;
-    for (const auto& [lock, trial] : {std::pair(&result_.good, &good), std::pair(&result_.bad, &bad)}) {
-      const Installed installed = bench_.inspect(*lock, "an end").value_or(Installed{});
-      needed.merge(dependencies_in(installed));
-      for (const auto& [factor, distribution] : installed.distributions) {
-        if (!distribution.modules.empty() && distribution.url.empty()) space.unused.insert(factor);
-        for (const std::string& module : distribution.modules) {
-          if (trial->series.direct_imports.contains(module)) direct.insert(factor);
-          if (trial->series.modules.contains(module)) space.loaded.insert(factor);
-        }
-      }
-    }
-    std::erase_if(space.unused, [&](const std::string& factor) {
-      return needed.contains(factor) || space.loaded.contains(factor);
-    });
-
-    for (const std::string& factor : differing_factors(space.good.point, space.bad.point)) {
-      const bool follows_torch = is_library_factor(factor) &&
-                                 value_in(space.good.point, "torch") != value_in(space.bad.point, "torch");
-      const bool leads = (!is_package_factor(factor) && !follows_torch) ||
-                         bench_.resolver().roots().contains(factor) || direct.contains(factor) ||
-                         factor == "torch";
-      if (leads) space.leading.push_back(factor);
-    }
-    space.carrier = "torch";
-    for (const std::string_view library : library_factors) {
-      if (!result_.bad.hardware.empty()) space.carried.emplace_back(library);
-    }
-    // Cheap questions first: variables need no build, and Python needs all of one.
-    std::ranges::stable_sort(space.leading, {}, [&](const std::string& factor) {
-      return std::tuple(factor == "python", is_package_factor(factor), space.unused.contains(factor),
-                        !direct.contains(factor));
-    });
-    return space;
-  }
-
-  /// With its culprits reverted, the bad end may still be worse in another way, such as a leak beside a
-  /// higher peak. Nothing is cleared until that is explained too.
-  Conclusion search_for_all(const Signature& signature, SearchSpace space) {
-    Conclusion all = search(signature, space);
-    while (all.without_culprits && trials_.contains(*all.without_culprits) &&
-           *all.without_culprits != space.bad.point) {
-      space.bad.point = *all.without_culprits;
-      const auto other = find_signature(trials_.at(space.good.point), trials_.at(space.bad.point), focus_);
-      if (!other || other->finding.bytes < std::max(mib, signature.finding.bytes / 20)) break;
-      Conclusion more = search(*other, space);
-      if (more.outcome != Outcome::found) {
-        all.reason += fmt::format(", but without that {} remains unexplained", describe_one(other->finding));
-        std::ranges::move(std::exchange(all.cleared, {}), std::back_inserter(all.not_tested));
-        break;
-      }
-      const int earlier_groups = all.culprits.back().group;
-      for (Culprit& culprit : more.culprits) {
-        culprit.group += earlier_groups;
-        all.culprits.push_back(culprit);
-      }
-      all.reason += fmt::format("; for {}, {}", describe_one(other->finding), more.reason);
-      all.cleared = more.cleared;
-      all.not_tested = more.not_tested;
-      all.without_culprits = more.without_culprits;
-    }
-    return all;
-  }
-
-  Conclusion search(const Signature& signature, SearchSpace space) {
-    progress_.note("following " + describe_one(signature.finding));
-    for (Observation* end : {&space.good, &space.bad})
-      end->bytes = classify(signature, trials_.at(end->point)).bytes;
-    std::vector<Answer> history;
-    auto step = membisect::advance(space, history);
-    for (; std::holds_alternative<NextTrial>(step); step = membisect::advance(space, history)) {
-      const auto& next = std::get<NextTrial>(step);
-      history.push_back({next.question, answer(next, signature, space)});
-    }
-    auto& conclusion = std::get<Conclusion>(step);
-    for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
-      for (Culprit& change : *changes) change.finding = signature.finding;
-    }
-    return conclusion;
-  }
-
-  Observation answer(const NextTrial& next, const Signature& signature, const SearchSpace& space) {
-    const Question& question = next.question;
-    const auto resolved = bench_.resolve(question.request);
-    if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
-      record({label_of(question.request.target, space), "skipped", "it does not resolve:\n" + refused->why},
-             nullptr);
-      return {question.request.target};
-    }
-    const Point point = point_of(std::get<Lock>(resolved));
-    if (question.confirming || !trials_.contains(point)) {
-      const std::string name = label_of(point, space) + (question.confirming ? ", to confirm" : "");
-      const auto measured =
-          bench_.measure(std::get<Lock>(resolved), limits_,
-                         options_.fresh || question.confirming ? Reuse::never : Reuse::always,
-                         fmt::format("{} (about {} left)", name, counted(next.remaining, "trial")));
-      if (const auto* refused = std::get_if<Unavailable>(&measured)) {
-        record({name, "skipped", refused->why}, nullptr);
-        return {point};
-      }
-      const auto& ran = std::get<Measured>(measured);
-      Classification seen = classify(signature, ran.trial);
-      if (ran.trial.ending == Ending::crash) seen.detail += ": " + last_lines(ran.trial.log_tail, 1);
-      record({name, std::string(name_of(seen.result)), seen.detail}, &ran);
-      trials_[point] = ran.trial;
-    }
-    const Classification seen = classify(signature, trials_.at(point));
-    return {point, seen.result, seen.bytes};
-  }
-
-  /// Names a point by how it differs from the good end.
-  [[nodiscard]] std::string label_of(const Point& point, const SearchSpace& space) const {
-    constexpr std::size_t most_named = 3;
-    std::vector<std::string> factors = differing_factors(point, space.good.point);
-    // What only environments in between have, such as setuptools, would make a poor name.
-    const auto is_extra = [&](const std::string& factor) {
-      return !space.good.point.contains(factor) && !space.bad.point.contains(factor);
-    };
-    if (std::ranges::all_of(factors, is_extra)) return options_.good.label;
-    const auto is_leading = [&](const std::string& factor) {
-      return std::ranges::count(space.leading, factor) > 0;
-    };
-    const auto leading = static_cast<std::size_t>(std::ranges::stable_partition(factors, is_leading).begin() -
-                                                  factors.begin());
-    const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
-    std::vector<std::string> parts;
-    for (std::size_t at = 0; at < named; ++at)
-      parts.push_back(factors[at] + " " + shown_value(value_in(point, factors[at])));
-    const auto others = static_cast<long long>(factors.size() - named);
-    return join(parts) + (others == 0 ? "" : " and " + counted(others, "other change"));
-  }
-
-  void record(TrialSummary summary, const Measured* measured) {
-    if (measured != nullptr) {
-      summary.trial = measured->trial.id;
-      summary.cached = measured->cached;
-      ++(measured->cached ? result_.trials_cached : result_.trials);
-    }
-    constexpr std::size_t longest_detail = 240;
-    std::string detail = summary.detail.size() > longest_detail
-                             ? summary.detail.substr(0, longest_detail) + "..."
-                             : summary.detail;
-    std::ranges::replace(detail, '\n', ' ');
-    progress_.note(fmt::format("{}: {}, {}{}", summary.result, summary.environment, detail,
-                               summary.cached ? " (stored)" : ""));
-    result_.evidence.push_back(std::move(summary));
-  }
-
   const BisectOptions& options_;
   Bench& bench_;
   Progress& progress_;
@@ -372,7 +237,6 @@ class Bisection {
   Lock bad_lock_;  // the bad end, on the good end's card if its own is too small to show what it needs
   std::string broken_end_;
   std::map<std::string, Trial> ends_;
-  std::map<Point, Trial> trials_;  // the latest at each point
 };
 
 }  // namespace

@@ -36,7 +36,8 @@ std::optional<Shortage> shortage_on_bad_card(const Trial& good, const Trial& bad
 
 void limit_to_what_virtual_gpus_show(Conclusion& conclusion, const Point& good, const Point& bad) {
   for (const char* factor : {"cublas", "cudnn", "driver", "nccl"}) {
-    const auto is_blamed = std::ranges::count(conclusion.culprits, factor, &Culprit::factor) > 0;
+    const auto is_blamed = std::ranges::count(conclusion.culprits, factor, &Culprit::factor) > 0 ||
+                           std::ranges::count(conclusion.suspects, factor, &Culprit::factor) > 0;
     // Two machines have two drivers, even where their ENVs do not say so.
     const bool may_differ = value_in(good, factor) != value_in(bad, factor) ||
                             (factor == std::string_view("driver") && !good.contains(factor) &&

@@ -49,8 +49,14 @@ void add_output_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--config", arguments.config, "Configuration (default: the nearest membisect.toml)");
 }
 
+void add_runner_option(CLI::App& app, Arguments& arguments) {
+  app.add_option("--runner", arguments.runner, "Use only this runner of membisect.toml, or 'local'");
+}
+
 void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_output_options(app, arguments);
+  add_runner_option(app, arguments);
+  app.add_flag("--network", arguments.network, "Let the workload use the network in a container");
   Limits& limits = arguments.limits;
   app.add_option("--workload", arguments.workload,
                  "A workload in membisect.toml, in place of a command after --");
@@ -96,6 +102,10 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
           throw UsageError(fmt::format("--metric: '{}' is not measured; {}", name, suggest(name, names)));
       },
       "The metric to follow, such as cpu.tensors or host.heap");
+  bisect
+      .add_option("--images", arguments.images, "The images to search, oldest first; a tag may have * in it")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   bisect.add_flag("--fresh", arguments.fresh, "Use no stored trial");
   bisect.add_flag("--no-reduce")->description("Write no reproducer (this version writes none)");
   add_trial_options(bisect, arguments);
@@ -124,14 +134,18 @@ void add_env(CLI::App& app, Arguments& arguments) {
   CLI::App& show = *env.add_subcommand("show", "Say what an ENV means, and install nothing");
   show.callback([&arguments] { arguments.subcommand = Subcommand::env_show; });
   show.add_option("ENV", arguments.environment, "The environment")->required();
+  show.add_flag("--containerfile", arguments.containerfile, "Print the recipe for an image of it");
+  add_runner_option(show, arguments);
   add_output_options(show, arguments);
   add_output_options(env, arguments);
 }
 
 void add_doctor(CLI::App& app, Arguments& arguments) {
-  CLI::App& doctor = *app.add_subcommand("doctor", "Say what this machine can do, and what is missing");
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Say what this machine and the runners can do, and what is missing");
   doctor.callback([&arguments] { arguments.subcommand = Subcommand::doctor; });
-  doctor.add_flag("--offline", arguments.offline, "Do not ask the package index");
+  doctor.add_flag("--offline", arguments.offline, "Do not ask the package index or other hosts");
+  add_runner_option(doctor, arguments);
   add_output_options(doctor, arguments);
 }
 

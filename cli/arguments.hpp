@@ -22,12 +22,15 @@ struct Arguments {
   std::vector<std::string> command;
   Limits limits;
   bool no_diagnose = false;
+  std::string runner;
+  bool network = false;
   GpuChoice gpus = GpuChoice::real_if_there;
 
   std::string good;
   std::string bad;
   std::optional<Metric> metric;
   bool fresh = false;
+  std::vector<std::string> images;
 
   std::string environment;
   Bytes min_growth = mib;
@@ -35,6 +38,7 @@ struct Arguments {
 
   std::optional<std::int64_t> id;
   bool offline = false;
+  bool containerfile = false;
 };
 
 /// Nothing when the help or the version was asked for, and has been printed.

@@ -1,7 +1,6 @@
 #include "bisect/bisection.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
-#include "harness/config/workload_choice.hpp"
 #include "reports/json_report.hpp"
 #include "reports/terminal_progress.hpp"
 
@@ -9,7 +8,7 @@ namespace membisect {
 
 int bisect_command(const Arguments& arguments) {
   const Config config = load_config(arguments);
-  const Workload workload = choose_workload(arguments.command, arguments.workload, config);
+  const Workload workload = workload_of(arguments, config);
   const BisectOptions options{checked_env(arguments.good, "--good", config, workload),
                               checked_env(arguments.bad, "--bad", config, workload),
                               arguments.limits,
@@ -17,10 +16,12 @@ int bisect_command(const Arguments& arguments) {
                               arguments.fresh,
                               !arguments.no_diagnose,
                               arguments.gpus};
+  Resources resources = resources_of(arguments, config);
   Store store(arguments.state);
   TerminalProgress progress;
-  Bench bench(workload, store, progress);
+  Bench bench(workload, std::move(resources), store, progress);
   const BisectResult result = bisect(options, bench, progress);
+  bench.finish();
   progress.clear();
   show(store.add_result(document_of(result, options.good.label, options.bad.label, workload)), arguments);
   const Outcome outcome = result.conclusion.outcome;

@@ -16,6 +16,17 @@ Config load_config(const Arguments& arguments) {
                                   : read_config(arguments.config);
 }
 
+Workload workload_of(const Arguments& arguments, const Config& config) {
+  Workload workload = choose_workload(arguments.command, arguments.workload, config);
+  workload.needs_network = workload.needs_network || arguments.network;
+  return workload;
+}
+
+Resources resources_of(const Arguments& arguments, const Config& config) {
+  return {choose_runners(config.runners, arguments.runner),
+          arguments.images.empty() ? config.image_orders : std::vector<ImageOrder>{arguments.images}};
+}
+
 EnvSpec checked_env(const std::string& text, const std::string& place, const Config& config,
                     const Workload& workload) {
   EnvSpec spec = parse_env(text, config, place);

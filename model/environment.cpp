@@ -57,10 +57,16 @@ std::optional<std::string> nvidia_wheel_factor(std::string_view package) {
 }
 
 bool is_package_factor(std::string_view factor) {
-  return factor != "python" && !contains(factor, ".") && !is_gpu_factor(factor);
+  return factor != "python" && factor != "image" && !contains(factor, ".") && !is_gpu_factor(factor);
 }
 
 Point point_of(const Lock& lock) {
+  Point point = contents_of(lock);
+  for (const std::string& factor : lock.image.unnamed) point.erase(factor);
+  return point;
+}
+
+Point contents_of(const Lock& lock) {
   Point point;
   for (const CondaPackage& package : lock.conda) {
     point[package_factor(package.name)] = std::string(conda_mark) + package.version;
@@ -70,6 +76,7 @@ Point point_of(const Lock& lock) {
         package.url.empty() ? package.version : std::string(trimmed(package.version + " @ " + package.url));
   }
   point["python"] = lock.python_version;
+  assign(point, "image", lock.image.reference);
   if (!lock.hardware.empty()) name_gpu_factors(lock, point);
   // The equals sign tells a variable that is set but empty from one that is absent.
   for (const auto& [name, value] : lock.env) point["env." + name] = "=" + value;

@@ -26,7 +26,7 @@ bool is_gpu_factor(std::string_view factor);
 /// For one of the wheels that torch's CUDA builds pin: the library factor that it is, or else nothing but "".
 std::optional<std::string> nvidia_wheel_factor(std::string_view package);
 
-/// False for `python`, `env.NAME`, `var.NAME` and the GPU's factors.
+/// False for `python`, `image`, `env.NAME`, `var.NAME` and the GPU's factors.
 bool is_package_factor(std::string_view factor);
 
 enum class Installer : std::uint8_t { as_in_base, pip, conda };
@@ -48,6 +48,7 @@ struct EnvSpec {
   Settings env;
   Settings vars;
   Settings gpu;  // by factor
+  std::string image;
 };
 
 struct CondaPackage {
@@ -66,6 +67,13 @@ struct PipPackage {
   std::string donor_stamp;      // changes when one of that copy's files does
 };
 
+/// The container image that an environment lies on.
+struct Image {
+  std::string reference;
+  bool gives_python = false;      // and the packages that have donors; else it is only the system beneath
+  std::set<std::string> unnamed;  // the factors that come and go with it, and so are no part of a point
+};
+
 /// An environment with nothing left to choose.
 struct Lock {
   std::string python_version;
@@ -78,6 +86,7 @@ struct Lock {
   Settings hardware;  // by factor; empty without a GPU
   bool is_virtual = false;
   std::string torch_backend;  // "cu126" when torch comes from PyTorch's own index
+  Image image;
 };
 
 /// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
@@ -88,6 +97,9 @@ using Point = std::map<std::string, std::string>;
 constexpr std::string_view conda_mark = "conda:";
 
 Point point_of(const Lock& lock);
+
+/// The point, with what its image brings too.
+Point contents_of(const Lock& lock);
 std::string value_in(const Point& point, const std::string& factor);
 std::string without_installer(std::string_view value);
 
@@ -113,6 +125,7 @@ struct Workload {
   std::vector<std::string> requirements;  // lines of a requirements file
   std::vector<std::filesystem::path> data;
   std::filesystem::path folder;
+  bool needs_network = false;
 };
 
 }  // namespace membisect

@@ -16,6 +16,11 @@ struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A runner did not answer. It may again.
+struct Unreachable : Failure {
+  using Failure::Failure;
+};
+
 /// Ctrl-C or SIGTERM. Exit code 130.
 struct Interrupted : std::exception {};
 

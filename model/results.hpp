@@ -61,6 +61,10 @@ struct Culprit {
   Bytes bytes = 0;
   int group = 1;
   Finding finding;
+  Point good_side;  // the two environments that confirmed it
+  Point bad_side;
+  std::string good_image;  // set when it was found inside two neighbouring images
+  std::string bad_image;
 };
 
 enum class Outcome : std::uint8_t {
@@ -97,6 +101,7 @@ struct TrialSummary {
   std::string detail;
   std::optional<std::int64_t> trial;
   bool cached = false;
+  Origin origin;
 };
 
 struct BisectResult {

@@ -171,6 +171,13 @@ struct Capacity {
   std::int64_t descriptors = 0;
 };
 
+/// Where a trial ran.
+struct Origin {
+  std::string runner;
+  std::string host;
+  std::string platform;  // its processor and system
+};
+
 /// All that the probe recorded in one trial.
 struct Series {
   std::vector<ProcessSeries> processes;
@@ -180,6 +187,7 @@ struct Series {
   std::set<std::string> inputs;  // files read: relative inside the working folder, else absolute
   std::set<std::string> blind_spots;
   std::optional<Capacity> capacity;
+  Origin origin;
   std::optional<Seconds> cut_at;
   std::map<std::string, Library> libraries;  // by factor
   std::set<std::int64_t> tenants;  // processes that were on a card before the trial began, by NVML's pid

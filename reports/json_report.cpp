@@ -117,18 +117,23 @@ Json json_of(const Finding& finding) {
 }
 
 Json json_of(const Lock& lock, const std::string& label) {
-  const Point point = point_of(lock);
+  const Point point = contents_of(lock);
   Json packages = Json::object();
   for (const auto& [factor, value] : point) {
     if (is_package_factor(factor)) packages[factor] = shown_value(value);
   }
   Json json{{"label", label},
             {"gpu_count", point.contains("gpus") ? Json(std::stoi(point.at("gpus"))) : Json()}};
-  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator"})
+  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator", "image"})
     json[factor] = or_null(without_installer(value_in(point, factor)));
   json.update(
       {{"python", lock.python_version}, {"packages", packages}, {"env", lock.env}, {"var", lock.vars}});
   return json;
+}
+
+Json json_of(const Origin& origin) {
+  if (origin.runner.empty()) return {};
+  return {{"name", origin.runner}, {"host", origin.host}, {"platform", origin.platform}};
 }
 
 Json json_of(const std::vector<Culprit>& culprits) {
@@ -148,6 +153,9 @@ Json json_of(const std::vector<Culprit>& culprits) {
                     {"moved_with", culprit.moved_with},
                     {"bytes", culprit.bytes},
                     {"group", culprit.group},
+                    {"image", culprit.bad_image.empty()
+                                  ? Json()
+                                  : Json{{"good", culprit.good_image}, {"bad", culprit.bad_image}}},
                     {"finding", json_of(culprit.finding)}});
   }
   return list;
@@ -180,6 +188,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
          {"seconds", rounded(trial.seconds)},
          {"ended_by", name_of(trial.ending)}}},
        {"measured_on", trial.series.measured_on()},
+       {"runner", json_of(trial.series.origin)},
        {"devices", json_of(judgement.cards)},
        {"mapped", json_of(trial.series.libraries)},
        {"virtual_reads", trial.series.virtual_reads ? json_of(*trial.series.virtual_reads) : Json()},
@@ -198,7 +207,8 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                         {"result", line.result},
                         {"detail", line.detail},
                         {"trial", or_null(line.trial)},
-                        {"cached", line.cached}});
+                        {"cached", line.cached},
+                        {"runner", json_of(line.origin)}});
   }
   return dumped({{"schema", json_schema},
                  {"command", "bisect"},

@@ -118,6 +118,9 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
              change_of(change) + (changes.size() > 1 ? ", " + format_size(change["bytes"]) : ""));
     if (change.contains("finding") && change["finding"] != changes[0]["finding"])
       rows.add("", "brings a " + text_at(change["finding"], "summary"));
+    if (const Json image = change.value("image", Json()); image.is_object())
+      rows.add("",
+               fmt::format("it came with the image {} -> {}", text_at(image, "good"), text_at(image, "bad")));
     if (!change["skipped"].empty())
       rows.add("", "or one of these between them, which could not be tested: " + abridged(change["skipped"]));
     if (!change["moved_with"].empty())
@@ -211,6 +214,8 @@ std::string run_text(const Json& document) {
     if (bytes.is_number() && bytes > 0) peaks.push_back(metric + " " + format_size(bytes));
   }
   rows.add("Peaks", join(peaks));
+  if (const Json runner = document.value("runner", Json()); runner.is_object() && runner["name"] != "local")
+    rows.add("Runner", fmt::format("{}, on {}", text_at(runner, "name"), text_at(runner, "host")));
   add_gpus(rows, document);
   if (document["import_bytes"].is_number())
     rows.add("Imports", format_size(document["import_bytes"]) + " of the heap");
@@ -261,7 +266,7 @@ std::string text_of_checks(const std::vector<Check>& checks) {
   std::string text;
   for (const Check& check : checks) {
     text +=
-        fmt::format("{:<9}{:<14}{}\n", check.is_ok ? "ok" : "missing", check.name, printable(check.detail));
+        fmt::format("{:<9}{:<13} {}\n", check.is_ok ? "ok" : "missing", check.name, printable(check.detail));
     if (!check.remedy.empty()) text += fmt::format("{:<23}{}\n", "", printable(check.remedy));
   }
   return text;

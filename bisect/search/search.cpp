@@ -54,6 +54,23 @@ std::optional<std::size_t> next_to_try(const std::vector<bool>& skipped, std::si
   return best;
 }
 
+std::string why_confounded(const std::vector<Culprit>& suspects) {
+  Factors names;
+  std::array<Factors, 2> mixes;
+  for (const Culprit& suspect : suspects) {
+    const std::string sign = is_package_factor(suspect.factor) ? "==" : "=";
+    mixes[0].push_back(suspect.factor + sign + shown_value(names.empty() ? suspect.bad : suspect.good));
+    mixes[1].push_back(suspect.factor + sign + shown_value(names.empty() ? suspect.good : suspect.bad));
+    names.push_back(suspect.factor);
+  }
+  const bool is_hardware = std::ranges::all_of(
+      names, [](const std::string& name) { return name == "driver" || name.starts_with("gpu"); });
+  return fmt::format(
+      "{} could not be varied apart: {}; a run with {} or with {} would separate them", join(names),
+      is_hardware ? "no runner ran a mix of their two sides" : "no mix of their two sides installs and runs",
+      join(mixes[0], ","), join(mixes[1], ","));
+}
+
 class Search {
  public:
   Search(const SearchSpace& space, std::span<const Answer> history)
@@ -79,14 +96,17 @@ class Search {
   }
 
  private:
-  [[nodiscard]] Observation ask(const Question& question) const {
+  [[nodiscard]] Observation ask(const Question& question, std::vector<Question> alongside = {}) const {
     for (const Answer& answer : history_) {
       if (answer.question == question) return answer.observation;
     }
     for (const Observation& end : {space_.good, space_.bad}) {
       if (!question.confirming && question.request.target == end.point) return end;
     }
-    throw NextTrial{question, remaining_};
+    std::erase_if(alongside, [&](const Question& other) {
+      return other == question || std::ranges::count(history_, other, &Answer::question) > 0;
+    });
+    throw NextTrial{question, remaining_, alongside};
   }
 
   [[nodiscard]] Observation ask_with(const Point& base, const Point& source, const Factors& factors) const {
@@ -154,6 +174,19 @@ class Search {
     return !dependencies.empty() && swap_narrows(pair, dependencies, leading);
   }
 
+  /// A third machine that shares its card or its driver with one side may stand in for the other.
+  bool some_machine_narrows(Pair& pair) const {
+    const Factors both{"driver", "gpu"};
+    if (!has(pair.differing(), both[0]) || !has(pair.differing(), both[1])) return false;
+    return std::ranges::any_of(space_.machines, [&](const Point& machine) {
+      const auto is_near = [&](const Observation& side) {
+        return differing_factors(side.point, with_values_of(side.point, machine, both)).size() == 1;
+      };
+      return (is_near(pair.good) || is_near(pair.bad)) &&
+             narrows(pair, ask_with(pair.good.point, machine, both));
+    });
+  }
+
   /// Shrinks the set of factors in which the pair differs, as far as trials allow.
   void isolate(Pair& pair, Stage stage) {
     constexpr int typical_release_trials = 4;
@@ -164,7 +197,7 @@ class Search {
       const Factors& splittable = leading.empty() ? dependencies : leading;
       remaining_ = halvings(splittable.size() - 1) +
                    (stage == Stage::before_releases ? typical_release_trials : 0) + closing_trials();
-      narrowed = some_part_narrows(pair, splittable);
+      narrowed = some_part_narrows(pair, splittable) || some_machine_narrows(pair);
       // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to
       // them. That waits for the boundary, where few are left.
       if (!narrowed && stage == Stage::at_boundary && !leading.empty() && !dependencies.empty()) {
@@ -258,13 +291,18 @@ class Search {
     std::erase(change.moved_with, factor);
     change.bytes = pair.bad.bytes - pair.good.bytes;
     change.group = group;
+    change.good_side = pair.good.point;
+    change.bad_side = pair.bad.point;
     return change;
   }
 
   bool confirm(const Pair& pair, const Factors& suspects) {
     remaining_ = closing_trials();
+    const auto afresh = [&](const Observation& side) {
+      return Question{request_for(side.point, {}, {}, {}), true};
+    };
     for (const Observation& side : {pair.good, pair.bad}) {
-      if (ask({request_for(side.point, {}, {}, {}), true}).result != side.result) {
+      if (ask(afresh(side), {afresh(pair.bad)}).result != side.result) {
         unconfirmed_ = fmt::format(
             "the search led to {}, but a fresh trial of its {} side came out differently, so the growth "
             "does not repeat reliably; seed the program, or let it run longer",
@@ -334,10 +372,7 @@ class Search {
             ", but reverting that in the bad end was not shown to cure it, so there may be more";
     } else if (suspected.size() > 1) {
       conclusion.outcome = Outcome::confounded;
-      conclusion.reason = fmt::format(
-          "{} could not be varied apart: no mix of their two sides installs and runs; a run with the bad "
-          "side's {} and the good side's others would separate them",
-          join(suspected), suspected[0]);
+      conclusion.reason = why_confounded(suspects_);
     } else {
       conclusion.reason =
           "the growth came and went with packages that are the same at both ends, so it cannot be pinned on "

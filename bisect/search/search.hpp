@@ -39,6 +39,9 @@ struct SearchSpace {
   /// The libraries that `carrier` pins. They follow it when it changes, and can be swapped beneath it.
   std::vector<std::string> carried;
   std::string carrier;
+
+  /// The pairs of `gpu` and `driver` that some runner has.
+  std::vector<Point> machines;
 };
 
 struct Question {
@@ -55,7 +58,8 @@ struct Answer {
 
 struct NextTrial {
   Question question;
-  int remaining = 0;  // an estimate, with this one
+  int remaining = 0;                // an estimate, with this one
+  std::vector<Question> alongside;  // those that will be asked next, and can be answered meanwhile
 };
 
 /// The trial to run next, or the conclusion that `history` already supports.

@@ -7,6 +7,7 @@
 
 #include "harness/config/env_text.hpp"
 #include "harness/config/requirements_file.hpp"
+#include "harness/config/runner_tables.hpp"
 #include "harness/system/files.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
@@ -14,62 +15,31 @@
 namespace membisect {
 namespace {
 
-class Reader {
+class Reader : TomlReader {
  public:
   explicit Reader(const fs::path& file)
-      : shown_(file.string()), folder_(fs::canonical(fs::absolute(file).parent_path())) {
+      : TomlReader(file.string()), folder_(fs::canonical(fs::absolute(file).parent_path())) {
     config_.file = file;
   }
 
   Config read(const toml::table& root) {
-    allow_keys(root, {"workload", "env", "runner", "matrix"}, "the file");
+    allow_keys(root, {"workload", "env", "runner", "images", "matrix"}, "the file");
     if (const toml::node* all = root.get("env")) {
       for (const auto& [name, node] : table(*all, "env")) read_environment(std::string(name), node);
     }
     if (const toml::node* all = root.get("workload")) {
       for (const auto& [name, node] : table(*all, "workload")) read_workload(std::string(name), node);
     }
+    if (const toml::node* all = root.get("runner"))
+      config_.runners = read_runners(*this, table(*all, "runner"));
+    if (const toml::node* all = root.get("images")) {
+      for (const auto& [name, node] : table(*all, "images"))
+        config_.image_orders.push_back(node.is_string() ? std::vector{text(node, name)} : texts(node, name));
+    }
     return config_;
   }
 
  private:
-  [[nodiscard]] std::string place(const toml::source_region& source) const {
-    return fmt::format("{}:{}", shown_, source.begin.line);
-  }
-
-  [[noreturn]] void fail(const toml::node& node, const std::string& message) const {
-    throw UsageError(fmt::format("{}: {}", place(node.source()), message));
-  }
-
-  void allow_keys(const toml::table& entries, const std::vector<std::string>& known,
-                  const std::string& where) const {
-    for (const auto& [key, node] : entries) {
-      if (std::ranges::find(known, key.str()) != known.end()) continue;
-      throw UsageError(fmt::format("{}: unknown key '{}' in {}; {}", place(key.source()), key.str(), where,
-                                   suggest(key.str(), known)));
-    }
-  }
-
-  [[nodiscard]] const toml::table& table(const toml::node& node, const std::string& name) const {
-    if (!node.is_table())
-      fail(node, fmt::format("'{0}' must be a table; write [{0}] with its keys below", name));
-    return *node.as_table();
-  }
-
-  /// Never a float: TOML reads 3.10 as 3.1.
-  [[nodiscard]] std::string text(const toml::node& node, std::string_view key) const {
-    if (const auto* value = node.as_string()) return value->get();
-    if (const auto* value = node.as_integer()) return std::to_string(value->get());
-    fail(node, fmt::format("'{}' must be a string; put its value in quotes", key));
-  }
-
-  [[nodiscard]] std::vector<std::string> texts(const toml::node& node, std::string_view key) const {
-    if (!node.is_array()) fail(node, fmt::format(R"('{0}' must be a list; write {0} = ["...", "..."])", key));
-    std::vector<std::string> values;
-    for (const toml::node& item : *node.as_array()) values.push_back(text(item, key));
-    return values;
-  }
-
   /// The entries of a table in which `zope.interface = "7"` may have been written without quotes.
   void for_each_entry(const toml::table& entries, const std::string& prefix, const auto& visit) const {
     for (const auto& [key, node] : entries) {
@@ -114,7 +84,7 @@ class Reader {
 
   void read_workload(const std::string& name, const toml::node& node) {
     const toml::table& entries = table(node, "workload." + name);
-    allow_keys(entries, {"command", "requirements", "data", "default"}, "[workload." + name + "]");
+    allow_keys(entries, {"command", "requirements", "data", "network", "default"}, "[workload." + name + "]");
     Workload workload{.folder = folder_};
     if (const toml::node* command = entries.get("command")) workload.command = texts(*command, "command");
     if (workload.command.empty()) {
@@ -130,11 +100,12 @@ class Reader {
     }
     if (const toml::node* data = entries.get("data")) {
       for (const std::string& path : texts(*data, "data"))
-        workload.data.push_back(folder_ / expand_home(path));
+        workload.data.push_back((folder_ / expand_home(path)).lexically_normal());
     }
+    if (const toml::node* network = entries.get("network"))
+      workload.needs_network = flag(*network, "network");
     if (const toml::node* is_default = entries.get("default")) {
-      if (!is_default->is_boolean()) fail(*is_default, "'default' must be true or false, without quotes");
-      if (is_default->value_or(false)) {
+      if (flag(*is_default, "default")) {
         if (!config_.default_workload.empty()) {
           fail(*is_default, fmt::format("'{}' is the default workload already; keep one default",
                                         config_.default_workload));
@@ -145,7 +116,6 @@ class Reader {
     config_.workloads[name] = workload;
   }
 
-  std::string shown_;
   fs::path folder_;
   Config config_;
 };

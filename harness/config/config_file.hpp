@@ -5,6 +5,7 @@
 #include <string>
 
 #include "model/environment.hpp"
+#include "model/runner.hpp"
 
 namespace membisect {
 
@@ -15,6 +16,8 @@ struct Config {
   std::map<std::string, std::string> unusable_environments;  // and why: reported only when one is asked for
   std::map<std::string, Workload> workloads;
   std::string default_workload;
+  std::vector<Runner> runners;  // in the order of the file
+  std::vector<std::vector<std::string>> image_orders;
 };
 
 Config read_config(const std::filesystem::path& file);

@@ -137,7 +137,6 @@ const std::vector<std::string>& plain_env_keys() {
 }
 
 std::string unsupported_key(const std::string& key) {
-  if (key == "image") return "this version does not run containers; remove 'image'";
   return key == "rev" ? "this version does not vary git revisions; remove 'rev'" : "";
 }
 
@@ -156,6 +155,11 @@ void set_key(EnvSpec& spec, const std::string& key, const std::string& value, co
     if (Version::parse(value) < Version::parse("3.8"))
       fail("the probe needs Python 3.8 or later; choose a newer one");
     spec.python = value;
+  } else if (key == "image") {
+    const bool is_file = value.ends_with(".sif") || value.starts_with('/') || value.starts_with("./");
+    if (value.starts_with('-') || (!is_file && !is_made_of(value, "._-/:@")))
+      fail(fmt::format("'{}' is no image; write one such as image=ubuntu:24.04", value));
+    spec.image = value;
   } else if (is_gpu_factor(key)) {
     if (const std::string problem = problem_with_gpu_value(key, value); !problem.empty()) fail(problem);
     spec.gpu[key] = value;

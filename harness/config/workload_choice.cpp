@@ -105,7 +105,7 @@ void check_workload(const Workload& workload, const EnvSpec& spec) {
     const std::string value = word.starts_with("--") ? word.substr(word.find('=') + 1) : word;
     if (!is_placeholder(value)) continue;
     const std::string name = value.substr(1, value.size() - 2);
-    if (!values.contains(name)) {
+    if (!values.contains(name) && name != "port") {
       throw UsageError(fmt::format("the command uses {}, which {} does not set; add {}=VALUE to it", value,
                                    spec.label, name == "gpus" ? name : "var." + name));
     }
@@ -113,7 +113,6 @@ void check_workload(const Workload& workload, const EnvSpec& spec) {
   const std::vector<std::string> command = expand_command(workload.command, values);
   if (contains(command[0], "/")) require_file(workload.folder, command[0]);
   if (const std::string script = script_of(command); !script.empty()) require_file(workload.folder, script);
-  for (const fs::path& data : workload.data) require_file(workload.folder, data);
 }
 
 }  // namespace membisect

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "harness/diagnosis/plan.hpp"
-#include "harness/runner/gpu_launch.hpp"
+#include "harness/trial/gpu_launch.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "harness/verdict/peaks.hpp"
 #include "model/text.hpp"
@@ -36,7 +36,7 @@ std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patien
                       .memory = limits_.memory,
                       .diagnosis = plan_for(finding)};
   const auto measured =
-      bench_.measure(patient.lock, limits, reuse_, patient.label + " again, to find the line");
+      bench_.measure({patient.lock, limits, reuse_, patient.label + " again, to find the line"});
   const auto* ran = std::get_if<Measured>(&measured);
   if (ran == nullptr) return std::nullopt;
   runs_ += ran->cached ? 0 : 1;
@@ -64,7 +64,7 @@ std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patien
     limits.step_loop = loop->loop->identity();
     limits.duration.reset();
   }
-  const auto measured = bench_.measure(lock, limits, reuse_, patient.label + " with " + cure.setting);
+  const auto measured = bench_.measure({lock, limits, reuse_, patient.label + " with " + cure.setting});
   const auto* ran = std::get_if<Measured>(&measured);
   if (ran == nullptr || !is_measurement(ran->trial.ending)) return std::nullopt;
   runs_ += ran->cached ? 0 : 1;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "harness/environments/cache_entry.hpp"
 #include "harness/environments/donor_links.hpp"
 #include "harness/environments/micromamba.hpp"
+#include "harness/system/cache_entry.hpp"
 #include "harness/system/digest.hpp"
 #include "model/version.hpp"
 

@@ -1,7 +1,7 @@
 #include "harness/environments/pythons.hpp"
 
-#include "harness/environments/cache_entry.hpp"
 #include "harness/environments/micromamba.hpp"
+#include "harness/system/cache_entry.hpp"
 #include "harness/system/installation.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
@@ -45,9 +45,21 @@ void Pythons::adopt(const Interpreter& interpreter) {
   known_.emplace(major_minor(interpreter.version), interpreter);
 }
 
+std::optional<Interpreter> Pythons::find_near(const std::string& version) {
+  const std::string minor = major_minor(version);
+  if (!installed(version) && installed(minor)) return find(minor);
+  const auto exact = find(version);
+  return exact ? exact : find(minor);
+}
+
+std::optional<fs::path> Pythons::installed(const std::string& version) {
+  if (auto found = uv_.find_python(version); found || version.empty()) return found;
+  if (auto found = from_pyenv(version)) return found;
+  return is_cached(cache_ / "pythons" / version) ? from_conda(version) : std::nullopt;
+}
+
 std::optional<fs::path> Pythons::locate(const std::string& version) {
-  if (auto installed = uv_.find_python(version); installed || version.empty()) return installed;
-  if (auto installed = from_pyenv(version)) return installed;
+  if (auto found = installed(version); found || version.empty()) return found;
   progress_.activity("fetching Python " + version);
   if (auto fetched = from_conda(version)) return fetched;
   return uv_.download_python(version) ? uv_.find_python(version) : std::nullopt;

@@ -61,8 +61,8 @@ Resolver::End Resolver::prepare(const EnvSpec& spec) {
     roots_.insert(factor);
     if (!request.extras.empty()) extras_[factor] = request.extras;
   }
-  if (spec.base_python.empty()) return end;
-  const Installed installed = read_installed(spec.base_python);
+  if (spec.base_python.empty() && !common_base_) return end;
+  const Installed installed = common_base_ ? *common_base_ : read_installed(spec.base_python);
   if (Version::parse(major_minor(installed.python_version)) < Version::parse("3.8")) {
     throw UsageError(
         fmt::format("{} has Python {}; the probe needs 3.8 or later", spec.label, installed.python_version));

@@ -15,6 +15,11 @@ class Resolver {
  public:
   Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch);
 
+  /// Makes that the base of every ENV. It need not be on this machine.
+  void build_on(Installed base) { common_base_ = std::move(base); }
+
+  void add_roots(const std::set<std::string>& factors) { roots_.insert(factors.begin(), factors.end()); }
+
   /// One lock for each ENV. Those that name no Python get the same one, on which all of them resolve.
   std::vector<Lock> resolve_ends(const std::vector<EnvSpec>& specs);
 
@@ -47,6 +52,7 @@ class Resolver {
   Uv& uv_;
   Pythons& pythons_;
   std::vector<std::string> requirements_;
+  std::optional<Installed> common_base_;
   Solver solver_;
   CudaStack cuda_stack_;
   std::map<std::string, Point> nvidia_wheels_;  // that each release of torch came with

@@ -28,6 +28,14 @@ std::map<std::string, PipPackage> parse_pins(std::string_view text) {
   return packages;
 }
 
+Settings without_settings(Settings environment) {
+  std::erase_if(environment, [](const auto& entry) {
+    return entry.first.starts_with("UV_") && entry.first != "UV_CACHE_DIR";
+  });
+  environment["UV_NO_CONFIG"] = "1";
+  return environment;
+}
+
 }  // namespace
 
 Uv::Uv(fs::path scratch, std::vector<std::string> index_options)
@@ -59,14 +67,7 @@ const Indexes& Uv::indexes() {
   environment_ = inherited_environment();
   Indexes own = ask_indexes(environment_);
   Indexes added = pip_indexes();
-  if (added != Indexes{}) {
-    Settings bare = environment_;
-    std::erase_if(bare, [](const auto& entry) {
-      return entry.first.starts_with("UV_") && entry.first != "UV_CACHE_DIR";
-    });
-    bare["UV_NO_CONFIG"] = "1";
-    if (own != ask_indexes(bare)) added = {};
-  }
+  if (added != Indexes{} && own != ask_indexes(without_settings(environment_))) added = {};
   apply_index_options(added, index_options_);
   if (added != Indexes{}) {
     const auto prepend = [&](const char* name, std::vector<std::string> values, const char* separator) {
@@ -80,6 +81,16 @@ const Indexes& Uv::indexes() {
     own = ask_indexes(environment_);
   }
   return indexes_.emplace(own);
+}
+
+std::vector<std::string> Uv::portable_options() {
+  const Indexes own = indexes();
+  std::vector<std::string> lines;
+  if (own.main != ask_indexes(without_settings(environment_)).main)
+    lines.push_back("--index-url " + own.main);
+  for (const std::string& url : own.extra) lines.push_back("--extra-index-url " + url);
+  for (const std::string& url : own.find_links) lines.push_back("--find-links " + url);
+  return lines;
 }
 
 Output Uv::run_with_indexes(const std::vector<std::string>& arguments) {

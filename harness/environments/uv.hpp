@@ -38,6 +38,9 @@ class Uv {
 
   const Indexes& indexes();
 
+  /// Lines of a requirements file that give another machine those of the indexes that are not uv's default.
+  std::vector<std::string> portable_options();
+
  private:
   Output run(std::vector<std::string> arguments, const Settings& environment = inherited_environment());
   Output run_with_indexes(const std::vector<std::string>& arguments);

@@ -24,6 +24,23 @@ std::vector<std::string> profile_names() {
   return names;
 }
 
+std::string obstacle_on(const Site& site, Point point) {
+  const RealCard card = cards_for(point, site.machine).at(0);
+  assign(point, "driver", site.machine.driver);
+  return incompatibility_in(point, 10 * card.major + card.minor);
+}
+
+std::vector<Site> those_where(std::vector<Site> sites, const auto& holds) {
+  std::erase_if(sites, [&](const Site& site) { return !holds(site); });
+  return sites;
+}
+
+std::string first_product_in(const std::vector<Site>& sites) {
+  const auto found =
+      std::ranges::find_if(sites, [](const Site& site) { return !site.machine.cards.empty(); });
+  return found == sites.end() ? "" : found->machine.cards[0].product;
+}
+
 }  // namespace
 
 std::string short_name_of(const std::string& product) {
@@ -32,85 +49,147 @@ std::string short_name_of(const std::string& product) {
                  : dashed(product.starts_with("NVIDIA ") ? product.substr(product.find(' ') + 1) : product);
 }
 
-/// "a100" means this machine's A100 whatever its memory, unless that would make two ends the same.
+bool may_mean(const std::string& spelling, const std::string& product) {
+  return short_name_of(spelling) == short_name_of(product) ||
+         contains("-" + dashed(product) + "-", "-" + dashed(spelling) + "-");
+}
+
+std::vector<RealCard> cards_for(const Settings& hardware, const Machine& machine) {
+  std::vector<RealCard> cards = machine.cards;
+  std::erase_if(
+      cards, [&](const RealCard& card) { return short_name_of(card.product) != value_in(hardware, "gpu"); });
+  std::ranges::stable_sort(cards, {}, [](const RealCard& card) { return card.used / (1024 * mib); });
+  const std::string driver = value_in(hardware, "driver");
+  if ((hardware.contains("gpus") && cards.size() < std::stoul(hardware.at("gpus"))) ||
+      (!driver.empty() && !(machine.driver + ".").starts_with(driver + ".")))
+    return {};
+  return cards;
+}
+
+Machine machine_of(const NodeClass& nodes) {
+  const GpuProfile profile = find_gpu_profile(nodes.gpu).value_or(GpuProfile{.product = nodes.gpu});
+  const RealCard card{"", profile.product, profile.memory, 0, profile.major, profile.minor};
+  return {nodes.driver, std::vector(static_cast<std::size_t>(nodes.gpus), card)};
+}
+
+/// "a100" means the A100 that there is whatever its memory, unless that would make two ends the same.
 std::string Placement::name_for(const std::string& spelling, const std::vector<EnvSpec>& specs) const {
   std::string name = short_name_of(spelling);
-  if (!cards_for({{"gpu", name}}).empty()) return name;
-  for (const RealCard& card : machine_.cards) {
-    std::string local = short_name_of(card.product);
-    const bool is_taken = std::ranges::any_of(
-        specs, [&](const EnvSpec& spec) { return short_name_of(value_in(spec.gpu, "gpu")) == local; });
-    if (!is_taken && contains("-" + dashed(card.product) + "-", "-" + dashed(spelling) + "-")) return local;
+  if (!sites_for({{"gpu", name}}).empty()) return name;
+  for (const Site& site : sites_) {
+    for (const RealCard& card : site.machine.cards) {
+      std::string near = short_name_of(card.product);
+      const bool is_taken = std::ranges::any_of(
+          specs, [&](const EnvSpec& spec) { return short_name_of(value_in(spec.gpu, "gpu")) == near; });
+      if (!is_taken && may_mean(spelling, card.product)) return near;
+    }
   }
   return name;
 }
 
-Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, Machine machine)
-    : machine_(std::move(machine)) {
+/// Gives each ENV a site's hardware, or changes none and says what is lacking.
+std::string Placement::fit(std::vector<EnvSpec>& specs) const {
+  std::vector<EnvSpec> fitted = specs;
+  for (EnvSpec& spec : fitted) {
+    spec.gpu.emplace("gpu", first_product_in(sites_));
+    spec.gpu.emplace("gpus", "1");
+    spec.gpu["gpu"] = name_for(spec.gpu["gpu"], specs);
+    std::vector<Site> able =
+        those_where(sites_, [&](const Site& site) { return !cards_for(spec.gpu, site.machine).empty(); });
+    if (able.empty()) return lack_for(spec.gpu);
+    std::ranges::stable_partition(able,
+                                  [&](const Site& site) { return obstacle_on(site, spec.gpu).empty(); });
+    assign(spec.gpu, "driver", able[0].machine.driver);
+  }
+  specs = fitted;
+  return "";
+}
+
+void Placement::stand_in_for(std::vector<EnvSpec>& specs, const std::string& usual) const {
+  for (EnvSpec& spec : specs) {
+    spec.gpu.emplace("gpu", usual);
+    spec.gpu.emplace("gpus", "1");
+    const std::string& name = spec.gpu["gpu"] = short_name_of(spec.gpu["gpu"]);
+    if (!find_gpu_profile(name))
+      throw UsageError(fmt::format("{}: there is no virtual GPU '{}'; {}", spec.label, name,
+                                   suggest(name, profile_names())));
+  }
+}
+
+Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, const std::vector<Site>& sites)
+    : sites_(those_where(sites, [](const Site& site) { return !site.nodes.is_virtual; })) {
   if (std::ranges::all_of(specs, [](const EnvSpec& spec) { return spec.gpu.empty(); })) {
     if (choice == GpuChoice::virtual_only)
       throw UsageError("--virtual needs a card to stand in for; add one to the ENV, such as gpu=a100");
     return;
   }
-  const std::string usual = machine_.cards.empty() ? "" : machine_.cards[0].product;
-  if (choice == GpuChoice::virtual_only) machine_.cards.clear();
-  const std::vector<EnvSpec> as_written = specs;
-  std::string lack;
-  for (EnvSpec& spec : specs) {
+  const std::string usual = first_product_in(sites);
+  for (const EnvSpec& spec : specs) {
     if (!spec.gpu.contains("gpu") && usual.empty())
       throw UsageError(fmt::format(
-          "{} names no card, and this machine has none; add one to it, such as gpu=a100", spec.label));
-    spec.gpu["gpu"] = name_for(spec.gpu.contains("gpu") ? spec.gpu["gpu"] : usual, as_written);
-    spec.gpu.emplace("gpus", "1");
-    if (lack.empty()) lack = lack_for(spec.gpu);
+          "{} names no card, and there is none here; add one to it, such as gpu=a100", spec.label));
   }
-  is_virtual_ = !lack.empty();
-  if (is_virtual_ && choice == GpuChoice::real)
-    throw UsageError(lack + "; run it on a machine that has, or leave out --real for a prediction");
-  if (is_virtual_ && choice != GpuChoice::virtual_only)
+  const std::string lack = choice == GpuChoice::virtual_only ? "" : fit(specs);
+  if (!lack.empty() && choice == GpuChoice::real)
+    throw UsageError(lack + "; add a runner that has, or leave out --real for a prediction");
+  if (!lack.empty())
     announcement_ = lack + ", so all trials run on virtual GPUs, and the result is a prediction";
-  for (EnvSpec& spec : specs) {
-    const std::string& name = spec.gpu["gpu"];
-    if (is_virtual_ && !find_gpu_profile(name))
-      throw UsageError(fmt::format("{}: there is no virtual GPU '{}'; {}", spec.label, name,
-                                   suggest(name, profile_names())));
-    if (!is_virtual_) spec.gpu["driver"] = machine_.driver;
+  is_virtual_ = !lack.empty() || choice == GpuChoice::virtual_only;
+  if (is_virtual_) {
+    sites_ = those_where(sites, [](const Site& site) { return site.nodes.is_virtual; });
+    has_any_card_ = !fit(specs).empty();
+  }
+  if (has_any_card_) {
+    sites_ = sites;
+    stand_in_for(specs, usual);
+  }
+  for (const EnvSpec& spec : specs) {
     if (const std::string obstacle = obstacle_to(spec.gpu); !obstacle.empty())
       throw UsageError(spec.label + ": " + obstacle);
   }
 }
 
-std::vector<RealCard> Placement::cards_for(const Settings& hardware) const {
-  std::vector<RealCard> cards = machine_.cards;
-  std::erase_if(
-      cards, [&](const RealCard& card) { return short_name_of(card.product) != value_in(hardware, "gpu"); });
-  std::ranges::stable_sort(cards, {}, [](const RealCard& card) { return card.used / (1024 * mib); });
-  if (hardware.contains("gpus"))
-    cards.resize(std::min<std::size_t>(cards.size(), std::stoul(hardware.at("gpus"))));
-  return cards;
+std::vector<Site> Placement::sites_for(const Point& point) const {
+  const bool needs_card = point.contains("gpu") && !has_any_card_;
+  const std::vector<Site> able = those_where(sites_, [&](const Site& site) {
+    return needs_card ? !cards_for(point, site.machine).empty() : site.nodes.gpu.empty();
+  });
+  return those_where(able, [&](const Site& site) {
+    return site.identity == able[0].identity && site.runner.is_fallback == able[0].runner.is_fallback;
+  });
 }
 
 std::string Placement::lack_for(const Settings& hardware) const {
-  const std::size_t cards = cards_for(hardware).size();
-  const std::string driver = value_in(hardware, "driver");
-  if (cards == 0) return "this machine has no " + hardware.at("gpu");
-  if (cards < std::stoul(hardware.at("gpus")))
-    return fmt::format("this machine has only {} of {} {} cards", cards, hardware.at("gpus"),
-                       hardware.at("gpu"));
-  if (!driver.empty() && !(machine_.driver + ".").starts_with(driver + "."))
-    return fmt::format("this machine has no driver {}, but {}", driver, machine_.driver);
-  return "";
+  const std::string& gpu = hardware.at("gpu");
+  const bool is_alone = std::ranges::all_of(sites_, [](const Site& site) { return site.runner.is_fallback; });
+  const std::string subject = is_alone ? "this machine has no" : "no runner has a real";
+  const std::string count = value_in(hardware, "gpus");
+  if (sites_for({{"gpu", gpu}}).empty()) return fmt::format("{} {}", subject, gpu);
+  if (!count.empty() && sites_for({{"gpu", gpu}, {"gpus", count}}).empty())
+    return fmt::format("{} {} {} cards", is_alone ? "this machine lacks" : "no runner has", count, gpu);
+  return fmt::format("{} {} with driver {}", is_alone ? subject : "no runner has the", gpu,
+                     value_in(hardware, "driver"));
 }
 
 std::string Placement::obstacle_to(const Point& point) const {
   if (!point.contains("gpu")) return "";
-  if (is_virtual_) {
+  if (has_any_card_) {
     const GpuProfile profile = find_gpu_profile(point.at("gpu")).value_or(GpuProfile{});
     return incompatibility_in(point, 10 * profile.major + profile.minor);
   }
-  if (std::string lack = lack_for(point); !lack.empty()) return lack;
-  const RealCard card = cards_for(point).front();
-  return incompatibility_in(point, 10 * card.major + card.minor);
+  const std::vector<Site> able = sites_for(point);
+  return able.empty() ? lack_for(point) : obstacle_on(able[0], point);
+}
+
+std::vector<Point> Placement::hardware_on_offer() const {
+  std::set<Point> offers;
+  for (const Site& site : sites_) {
+    for (const RealCard& card : site.machine.cards) {
+      if (!has_any_card_ && !site.machine.driver.empty())
+        offers.insert({{"gpu", short_name_of(card.product)}, {"driver", site.machine.driver}});
+    }
+  }
+  return {offers.begin(), offers.end()};
 }
 
 }  // namespace membisect

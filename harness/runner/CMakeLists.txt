@@ -1,4 +1,4 @@
 membisect_part(harness_runner
-  SOURCES bench.cpp checkup.cpp fingerprint.cpp folder_view.cpp gpu_launch.cpp local_trial.cpp monitor.cpp tree_memory.cpp
-  USES harness_config harness_environments harness_gpu harness_series harness_store harness_verdict)
-add_dependencies(harness_runner probe warden)
+  SOURCES bench.cpp checkup.cpp dispatcher.cpp fingerprint.cpp fleet.cpp journal.cpp link.cpp
+  USES harness_containers harness_job harness_store)
+add_dependencies(harness_runner membisect-worker)

@@ -1,42 +1,39 @@
 #include "harness/runner/bench.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
+
+#include <algorithm>
 
 #include "harness/runner/fingerprint.hpp"
-#include "harness/runner/gpu_launch.hpp"
-#include "harness/runner/local_trial.hpp"
+#include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
+#include "model/version.hpp"
 
 namespace membisect {
-namespace {
 
-/// Outside the working folder, or the view would swallow what the probe writes.
-fs::path scratch_parent(const fs::path& cache, const fs::path& working_folder) {
-  if (!is_within(cache, working_folder)) return cache / "scratch";
-  for (const fs::path& temporary : {fs::temp_directory_path(), fs::path("/var/tmp")}) {
-    if (!is_within(temporary, working_folder)) return temporary / fmt::format("membisect-{}", geteuid());
-  }
-  throw UsageError(fmt::format(
-      "trials cannot have a throwaway view of all of {}; start membisect in the project's own folder",
-      working_folder.string()));
-}
-
-}  // namespace
-
-Bench::Bench(Workload workload, Store& store, Progress& progress)
+Bench::Bench(Workload workload, Resources resources, Store& store, Progress& progress)
     : workload_(std::move(workload)),
       store_(store),
       progress_(progress),
       cache_(cache_folder()),
       scratch_(scratch_parent(cache_, workload_.folder)),
       uv_(scratch_.path(), workload_.requirements),
-      pythons_(uv_, cache_, scratch_.path(), progress),
-      resolver_(uv_, pythons_, workload_, scratch_.path()),
-      builder_(uv_, cache_, scratch_.path(), progress) {}
+      fleet_(std::move(resources.runners), workload_, store.folder(), progress),
+      resolver_(uv_, workload_, fleet_, std::move(resources.image_orders), scratch_.path(), progress) {}
 
 std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice) {
-  placement_ = Placement(specs, choice, this_machine());
+  const std::vector<Site> sites = fleet_.survey(specs);
+  const auto require_all_runners = [&] {
+    if (fleet_.silence()) throw Unreachable(*fleet_.silence());
+  };
+  // The card that is lacking may be on a runner that is down.
+  try {
+    placement_ = Placement(specs, choice, sites);
+  } catch (const UsageError&) {
+    require_all_runners();
+    throw;
+  }
+  if (!placement_.announcement().empty()) require_all_runners();
   if (!placement_.announcement().empty()) progress_.note(placement_.announcement());
   for (const EnvSpec& spec : specs) {
     for (const auto& [factor, request] : spec.packages) named_packages_.insert(factor);
@@ -45,7 +42,7 @@ std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choi
   std::vector<Lock> locks = resolver_.resolve_ends(specs);
   for (std::size_t at = 0; at < locks.size(); ++at) {
     locks[at].is_virtual = placement_.is_virtual();
-    const Point point = point_of(locks[at]);
+    const Point point = contents_of(locks[at]);
     const EnvSpec& spec = specs[at];
     if (const std::string obstacle = placement_.obstacle_to(point); !obstacle.empty())
       throw UsageError(spec.label + ": " + obstacle);
@@ -53,6 +50,9 @@ std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choi
         (!spec.packages.contains("torch") || spec.packages.at("torch").specifier.empty()))
       progress_.note(fmt::format("{} has torch {}", spec.label, shown_value(value_in(point, "torch"))));
   }
+  const std::string& python = locks.front().python_version;
+  needs_exact_python_ = python != locks.back().python_version &&
+                        major_minor(python) == major_minor(locks.back().python_version);
   return locks;
 }
 
@@ -61,70 +61,118 @@ OrUnavailable<Lock> Bench::resolve(const Request& request) {
   auto* lock = std::get_if<Lock>(&resolved);
   if (lock == nullptr) return resolved;
   lock->is_virtual = placement_.is_virtual();
-  if (std::string obstacle = placement_.obstacle_to(point_of(*lock)); !obstacle.empty())
+  if (std::string obstacle = placement_.obstacle_to(contents_of(*lock)); !obstacle.empty())
     return Unavailable{obstacle};
   return resolved;
 }
 
-OrUnavailable<Measured> Bench::measure(const Lock& lock, const Limits& limits, Reuse reuse,
-                                       const std::string& label) {
-  const std::string question =
-      view_ == ViewKind::in_place ? "in place" : question_of(workload_, lock, limits);
-  if (reuse != Reuse::never) {
-    const auto is_current = [&](const Settings& stamps) {
-      return membisect::changed_input(workload_, stamps).empty();
-    };
-    auto stored = store_.find_trial(question, is_current);
-    if (stored && (ran_as_asked(stored->trial.ending) ||
-                   (stored->trial.ending == Ending::oom && (limits.memory || lock.is_virtual)) ||
-                   (reuse == Reuse::always && stored->trial.ending == Ending::crash))) {
-      inputs_.insert(stored->input_stamps);
-      return Measured{std::move(stored->trial), true};
-    }
+OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
+  Order order{{.task = task,
+               .label = trial.label,
+               .workload = workload_,
+               .lock = trial.lock,
+               .needs_exact_python = needs_exact_python_,
+               .index_options = workload_.requirements,
+               .named_packages = named_packages_,
+               .limits = trial.limits,
+               .in_place = in_place_,
+               .own_folders = {store_.folder(), cache_}},
+              placement_.sites_for(trial.lock.hardware)};
+  if (order.sites.empty()) return Unavailable{placement_.obstacle_to(trial.lock.hardware)};
+  const Site& site = order.sites[0];
+  if (in_place_ && !site.runner.shares_files()) {
+    throw UsageError(fmt::format(
+        "--in-place needs the working folder itself, and runner {} has only a copy; add --runner local",
+        site.runner.name));
   }
-  const auto built = builder_.build(installable(lock), label);
-  if (const auto* refused = std::get_if<Unavailable>(&built))
-    return Unavailable{"it does not install:\n" + refused->why};
+  const auto image = fleet_.choose_image(order.job, site);
+  if (const auto* refused = std::get_if<Unavailable>(&image)) return *refused;
+  if (!site.runner.shares_files() || !order.job.image.empty()) {
+    if (!portable_options_) portable_options_ = uv_.portable_options();
+    order.job.index_options = *portable_options_;
+  }
+  order.purpose =
+      question_of(workload_, trial.lock, trial.limits, site.identity + std::get<std::string>(image));
+  if (in_place_) order.purpose += " in place";
+  return order;
+}
 
-  progress_.activity("running " + label);
-  if (!view_) {
-    view_ = best_view_of(workload_.folder, scratch_.path());
-    if (view_ == ViewKind::copy)
-      progress_.note(
-          "no overlay mount here: trials run in a copy of the working folder, and cannot write to the real "
-          "one");
-  }
-  const Scratch trial_scratch(scratch_.path().parent_path());
-  auto ran = run_local_trial({workload_,
-                              lock,
-                              std::get<BuiltEnvironment>(built),
-                              placement_,
-                              named_packages_,
-                              limits,
-                              view_.value_or(ViewKind::copy),
-                              trial_scratch.path(),
-                              store_.new_log(),
-                              {store_.folder(), cache_}});
-  if (const auto* refused = std::get_if<Unavailable>(&ran)) return *refused;
-  auto& record = std::get<TrialRecord>(ran);
-  record.trial.id = store_.add_trial(question, lock, record);
+std::optional<Measured> Bench::find_stored(const std::string& question, const Wanted& trial) {
+  if (trial.reuse == Reuse::never) return std::nullopt;
+  auto stored = store_.find_trial(
+      question, [&](const Settings& stamps) { return membisect::changed_input(workload_, stamps).empty(); });
+  if (!stored) return std::nullopt;
+  const Ending ending = stored->trial.ending;
+  const bool would_repeat = ran_as_asked(ending) ||
+                            (ending == Ending::oom && (trial.limits.memory || trial.lock.is_virtual)) ||
+                            (ending == Ending::crash && trial.reuse == Reuse::always);
+  if (!would_repeat) return std::nullopt;
+  inputs_.insert(stored->input_stamps);
+  return Measured{std::move(stored->trial), true};
+}
+
+/// Nothing for a job that was picked up, and ran files that have changed since.
+std::optional<Measured> Bench::keep(const std::string& question, const Job& job, Delivery& delivery) {
+  RawTrial& raw = delivery.result.trial;
+  TrialRecord record{
+      {0, raw.ending, raw.problem, raw.log_tail, job.log, raw.seconds, parse_series(raw.series_text)},
+      std::move(raw.series_text)};
+  record.input_stamps = stamp_inputs(workload_, record.trial.series, delivery.files_as_of, job.own_folders);
+  if (delivery.was_picked_up && !membisect::changed_input(workload_, record.input_stamps).empty())
+    return std::nullopt;
+  if (!fs::exists(job.log)) write_file(job.log, delivery.result.log);
+  record.trial.id = store_.add_trial(question, job.lock, record);
   inputs_.insert(record.input_stamps);
   return Measured{std::move(record.trial)};
 }
 
-Measured Bench::measure_end(const Lock& lock, const Limits& limits, Reuse reuse, const std::string& label) {
-  auto measured = measure(lock, limits, reuse, label);
-  if (const auto* refused = std::get_if<Unavailable>(&measured)) {
-    throw UsageError(
-        fmt::format("cannot run {}; change its packages or the command, as {}", label, refused->why));
+std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted>& trials) {
+  std::vector<OrUnavailable<Measured>> results(trials.size());
+  std::vector<Order> orders;
+  for (std::size_t at = 0; at < trials.size(); ++at) {
+    auto& result = results[at];
+    auto ordered = order_for(Task::trial, trials[at]);
+    auto* order = std::get_if<Order>(&ordered);
+    if (order == nullptr) {
+      result = std::get<Unavailable>(ordered);
+    } else if (auto stored = find_stored(order->purpose, trials[at])) {
+      result = std::move(*stored);
+    } else {
+      order->job.log = store_.new_log();
+      order->accept = [this, &result, question = order->purpose, job = order->job](Delivery& delivery) {
+        result = Unavailable{delivery.result.why};
+        if (delivery.result.end != JobEnd::done) return !delivery.was_picked_up;
+        auto kept = keep(question, job, delivery);
+        if (kept) result = std::move(*kept);
+        return kept.has_value();
+      };
+      // A job that may have been stored already must not pass for a fresh one.
+      if (trials[at].reuse == Reuse::never) order->purpose += " fresh";
+      orders.push_back(std::move(*order));
+    }
   }
-  return std::get<Measured>(std::move(measured));
+  fleet_.dispatcher().run(orders);
+  return results;
+}
+
+std::vector<Measured> Bench::measure_ends(const std::vector<Wanted>& trials) {
+  std::vector<Measured> all;
+  for (auto& measured : measure_all(trials)) {
+    if (const auto* refused = std::get_if<Unavailable>(&measured)) {
+      throw UsageError(fmt::format("cannot run {}; change its packages or the command, as {}",
+                                   trials[all.size()].label, refused->why));
+    }
+    all.push_back(std::get<Measured>(std::move(measured)));
+  }
+  return all;
 }
 
 std::optional<Installed> Bench::inspect(const Lock& lock, const std::string& label) {
-  const auto built = builder_.build(installable(lock), label);
-  if (std::holds_alternative<Unavailable>(built)) return std::nullopt;
-  return read_installed(std::get<BuiltEnvironment>(built).python);
+  const auto ordered = order_for(Task::inspect, {.lock = lock, .label = label});
+  const auto* order = std::get_if<Order>(&ordered);
+  if (order == nullptr) return std::nullopt;
+  JobResult result = fleet_.ask(order->job, {{order->sites[0].runner}});
+  return result.end == JobEnd::done ? std::optional(std::move(result.installed)) : std::nullopt;
 }
 
 std::string Bench::changed_input() const {

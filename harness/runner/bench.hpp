@@ -4,10 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/environments/builder.hpp"
-#include "harness/environments/resolver.hpp"
-#include "harness/gpu/placement.hpp"
-#include "harness/runner/folder_view.hpp"
+#include "harness/runner/fleet.hpp"
 #include "harness/store/store.hpp"
 #include "harness/system/scratch.hpp"
 
@@ -24,29 +21,44 @@ struct Measured {
   bool cached = false;
 };
 
+/// A trial to be had. `label` names the environment in progress lines.
+struct Wanted {
+  Lock lock;
+  Limits limits;
+  Reuse reuse = Reuse::never;
+  std::string label;
+};
+
+/// Where a command's trials may run, and what it knows of images.
+struct Resources {
+  std::vector<Runner> runners;
+  std::vector<ImageOrder> image_orders;
+};
+
 /// All that it takes to measure one workload in any environment: resolve, build, run and store.
 class Bench {
  public:
-  Bench(Workload workload, Store& store, Progress& progress);
+  Bench(Workload workload, Resources resources, Store& store, Progress& progress);
 
   /// Makes trials use the real working folder.
-  void run_in_place() { view_ = ViewKind::in_place; }
+  void run_in_place() { in_place_ = true; }
 
-  [[nodiscard]] bool runs_in_place() const { return view_ == ViewKind::in_place; }
+  [[nodiscard]] bool runs_in_place() const { return in_place_; }
   [[nodiscard]] const Workload& workload() const { return workload_; }
 
   /// Also decides whether all trials run on real or on virtual cards.
   std::vector<Lock> resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice);
   OrUnavailable<Lock> resolve(const Request& request);
-  Resolver& resolver() { return resolver_; }
+  ImageResolver& resolver() { return resolver_; }
+  [[nodiscard]] const Placement& placement() const { return placement_; }
 
-  /// `label` names the environment in progress lines.
-  OrUnavailable<Measured> measure(const Lock& lock, const Limits& limits, Reuse reuse,
-                                  const std::string& label);
+  /// Runs them side by side, as far as the runners have room.
+  std::vector<OrUnavailable<Measured>> measure_all(const std::vector<Wanted>& trials);
+  OrUnavailable<Measured> measure(const Wanted& trial) { return measure_all({trial})[0]; }
 
-  /// As `measure`, for an environment that the user named: there, not being able to run is the user's to
+  /// As `measure_all`, for environments that the user named: there, not being able to run is the user's to
   /// mend.
-  Measured measure_end(const Lock& lock, const Limits& limits, Reuse reuse, const std::string& label);
+  std::vector<Measured> measure_ends(const std::vector<Wanted>& trials);
 
   /// What is on disk in a lock's environment.
   std::optional<Installed> inspect(const Lock& lock, const std::string& label);
@@ -54,18 +66,26 @@ class Bench {
   /// A file that has changed since some trial of this bench read it, or nothing.
   [[nodiscard]] std::string changed_input() const;
 
+  /// For the end of a command: cancels the jobs that a killed one left, and this one had no use for.
+  void finish() { fleet_.dispatcher().cancel_abandoned(); }
+
  private:
+  OrUnavailable<Order> order_for(Task task, const Wanted& trial);
+  std::optional<Measured> find_stored(const std::string& question, const Wanted& trial);
+  std::optional<Measured> keep(const std::string& question, const Job& job, Delivery& delivery);
+
   Workload workload_;
   Store& store_;
   Progress& progress_;
   fs::path cache_;
   Scratch scratch_;
   Uv uv_;
-  Pythons pythons_;
-  Resolver resolver_;
-  Builder builder_;
+  Fleet fleet_;
+  ImageResolver resolver_;
   Placement placement_;
-  std::optional<ViewKind> view_;
+  bool in_place_ = false;
+  bool needs_exact_python_ = false;
+  std::optional<std::vector<std::string>> portable_options_;
   std::set<std::string> named_packages_;
   std::set<Settings> inputs_;
 };

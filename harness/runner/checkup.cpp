@@ -2,14 +2,15 @@
 
 #include <fmt/format.h>
 
+#include "harness/containers/engine.hpp"
 #include "harness/environments/package_index.hpp"
 #include "harness/environments/uv.hpp"
-#include "harness/gpu/placement.hpp"
-#include "harness/runner/folder_view.hpp"
-#include "harness/runner/local_trial.hpp"
+#include "harness/runner/fleet.hpp"
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
+#include "harness/trial/folder_view.hpp"
+#include "harness/trial/local_trial.hpp"
 #include "harness/virtual_gpu/virtual_gpu.hpp"
 #include "model/text.hpp"
 
@@ -89,7 +90,56 @@ Check virtual_cards(const fs::path& python, const fs::path& scratch) {
   return {"virtual GPU", true, "CUDA 12 and 13, as " + join(names)};
 }
 
+Check container_engine() {
+  const std::string engine = find_engine("", "");
+  if (engine.empty())
+    return {"containers", false, "no podman, docker or apptainer on PATH", "only images need one"};
+  const Output state = run_captured(
+      {.arguments = {engine, engine == "apptainer" ? "version" : "images"}, .offspring = Offspring::trusted},
+      60);
+  if (!state.status.succeeded())
+    return {"containers", false, engine + " does not work", last_lines(state.errors, 1)};
+  return {"containers", true, last_lines(run_captured({{engine, "--version"}}, 30).out, 1)};
+}
+
+std::string offer_of(const Runner& runner, const Survey& survey) {
+  std::vector<std::string> parts{survey.origin.host};
+  std::map<std::string, int> cards;
+  for (const RealCard& card : survey.machine.cards) ++cards[short_name_of(card.product)];
+  std::vector<NodeClass> offers = runner.nodes.empty() ? survey.nodes : runner.nodes;
+  for (const auto& [name, count] : cards) {
+    if (runner.kind != RunnerKind::slurm) offers.push_back({name, count, survey.machine.driver});
+  }
+  for (const NodeClass& nodes : offers) {
+    parts.push_back(fmt::format("{} x {}{}{}", nodes.gpus, nodes.is_virtual ? "virtual " : "", nodes.gpu,
+                                nodes.driver.empty() ? "" : " with driver " + nodes.driver));
+  }
+  if (offers.empty()) parts.emplace_back("no GPU");
+  if (!survey.engine.empty()) parts.push_back(survey.engine);
+  parts.push_back(format_size(survey.free_disk) + " free");
+  return join(parts, "; ");
+}
+
 }  // namespace
+
+std::vector<Check> check_runners(const std::vector<Runner>& runners, Progress& progress) {
+  const Scratch scratch(cache_folder() / "scratch");
+  const Workload none{.folder = scratch.path()};
+  Fleet fleet(runners, none, scratch.path(), progress);
+  std::vector<Check> checks;
+  for (const Runner& runner : runners) {
+    Check& check = checks.emplace_back(Check{"runner " + runner.name, false, "it does not answer"});
+    try {
+      const Survey survey = fleet.survey(runner);
+      check.detail = offer_of(runner, survey);
+      check.remedy = Fleet::lack_of(runner, survey, false);
+      check.is_ok = check.remedy.empty();
+    } catch (const std::runtime_error& error) {
+      check.remedy = error.what();
+    }
+  }
+  return checks;
+}
 
 std::vector<Check> check_this_machine(Network network) {
   const Scratch scratch(cache_folder() / "scratch");
@@ -111,6 +161,7 @@ std::vector<Check> check_this_machine(Network network) {
   attempt("probe", [&] { return probe_in(python, scratch.path()); });
   attempt("overlay", [&] { return view_here(scratch.path()); });
   attempt("cache", disk);
+  attempt("containers", container_engine);
   std::ranges::move(real_cards(), std::back_inserter(checks));
   attempt("virtual GPU", [&] { return virtual_cards(python, scratch.path()); });
   return checks;

@@ -1,13 +1,9 @@
 #include "harness/runner/fingerprint.hpp"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
-
 #include <algorithm>
-#include <thread>
 
 #include "harness/environments/builder.hpp"
-#include "harness/gpu/machine.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "model/text.hpp"
@@ -38,21 +34,6 @@ std::string probe_digest() {
   return fmt::format("{}", fmt::join(parts, " "));
 }
 
-std::string hardware() {
-  utsname system{};
-  uname(&system);
-  const std::string cpus = read_file("/proc/cpuinfo").value_or("");
-  const std::string model = cpus.substr(std::min(cpus.find("model name"), cpus.size()));
-  return fmt::format("{} {} {}", system.machine, split(model, '\n')[0], std::thread::hardware_concurrency());
-}
-
-std::string size_and_time(const fs::path& path) {
-  std::error_code error;
-  const auto time = fs::last_write_time(path, error).time_since_epoch().count();
-  return error ? "absent"
-               : fmt::format("{} {}", fs::is_regular_file(path) ? fs::file_size(path, error) : 0, time);
-}
-
 /// Small files go by content, so that a fresh checkout keeps its trials.
 std::string stamp_of(const fs::path& path) {
   std::error_code error;
@@ -67,24 +48,11 @@ std::string stamp_of(const fs::path& path) {
   return fs::is_regular_file(path, error) ? size_and_time(path) : "absent";
 }
 
-/// Declared data by the sizes and times of its first two levels; walking millions of files would outlast a
-/// trial.
-std::string data_stamp(const fs::path& data) {
-  std::set<std::string> stamps{size_and_time(data)};
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(data, fs::directory_options::skip_permission_denied, error),
-       end;
-       entry != end && stamps.size() < 10'000; entry.increment(error)) {
-    if (entry.depth() > 0) entry.disable_recursion_pending();
-    stamps.insert(entry->path().string() + size_and_time(entry->path()));
-  }
-  return fmt::format("{}", fmt::join(stamps, "\n"));
-}
-
 }  // namespace
 
-std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits) {
-  static const std::string instrument = probe_digest() + hardware();
+std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits,
+                        const std::string& place) {
+  static const std::string instrument = probe_digest();
   std::vector<std::string> parts{
       instrument,
       software_digest(lock),
@@ -95,12 +63,13 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
       limits.step_file,
       std::to_string(limits.memory.value_or(0)),
       limits.diagnosis,
-      lock.is_virtual ? "virtual" : this_machine().driver};
-  for (const auto& [factor, value] : point_of(lock)) parts.push_back(factor + value);
+      lock.is_virtual ? "virtual" : "real",
+      workload.needs_network ? "online" : "",
+      place};
+  for (const auto& [factor, value] : contents_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {
     if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));
   }
-  for (const fs::path& data : workload.data) parts.push_back(data_stamp(data));
   return digest(join(parts, std::string(1, '\0')));
 }
 

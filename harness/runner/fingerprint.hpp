@@ -11,7 +11,9 @@ namespace membisect {
 // run. The inputs are the files that the trial turned out to read, so that an unrelated file in the folder,
 // such as the last run's output, does not throw every trial away.
 
-std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits);
+/// `place` stands for the machine, the image and the declared data.
+std::string question_of(const Workload& workload, const Lock& lock, const Limits& limits,
+                        const std::string& place);
 
 /// The state of each file that the trial read, by path. One that changed after `started` never matches again.
 Settings stamp_inputs(const Workload& workload, const Series& series, fs::file_time_type started,

@@ -78,6 +78,11 @@ std::string capacity_line(const Capacity& capacity) {
   return fmt::format("capacity\t{}\t{:d}\t{}\n", capacity.memory, capacity.is_limit, capacity.descriptors);
 }
 
+std::string origin_line(const Origin& origin) {
+  return fmt::format("origin\t{}\t{}\t{}\n", escaped(origin.runner), escaped(origin.host),
+                     escaped(origin.platform));
+}
+
 std::string tenant_line(std::int64_t nvml_pid) { return fmt::format("tenant\t{}\n", nvml_pid); }
 
 std::string virtual_lines(const VirtualReads& reads) {
@@ -101,6 +106,10 @@ void SeriesReader::read_line(std::string_view line) {
   const Fields fields = split(line, '\t');
   const auto numbers = leading_numbers(fields);
   const std::string_view kind = fields[0];
+  if (kind == "origin" && fields.size() == 4) {
+    series_.origin = {unescaped(fields[1]), unescaped(fields[2]), unescaped(fields[3])};
+    return;
+  }
   if (numbers.empty()) return;
   if (kind == "membisect-series" && fields.size() >= 3) {
     if (numbers[0] > series_format_version)

@@ -19,6 +19,7 @@ constexpr int series_format_version = 1;
 std::string header_line(const std::filesystem::path& working_folder);
 std::string tree_line(const TreeSample& sample);
 std::string capacity_line(const Capacity& capacity);
+std::string origin_line(const Origin& origin);
 std::string tenant_line(std::int64_t nvml_pid);
 std::string virtual_lines(const VirtualReads& reads);
 

@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <thread>
-
 #include "harness/system/interrupt.hpp"
 #include "model/errors.hpp"
 
@@ -49,6 +47,14 @@ std::string to_utf8(std::string text, const char* encoding, const fs::path& path
     throw UsageError(fmt::format("{}: this is not readable text; save it as UTF-8", path.string()));
   converted.resize(converted.size() - to_left);
   return converted;
+}
+
+bool took(const Descriptor& file, int kind) {
+  if (flock(file.number(), kind | LOCK_NB) == 0) return true;
+  if (errno == EWOULDBLOCK) return false;
+  throw Failure(
+      fmt::format("cannot lock files in the cache ({}); set MEMBISECT_CACHE to a folder on a local disk",
+                  std::strerror(errno)));
 }
 
 }  // namespace
@@ -98,6 +104,19 @@ bool is_within(const fs::path& path, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+std::string tail_of_file(const fs::path& path, std::uintmax_t most) {
+  std::error_code absent;
+  const std::uintmax_t size = fs::file_size(path, absent);
+  return absent ? "" : read_file(path, size > most ? size - most : 0).value_or("");
+}
+
+std::string size_and_time(const fs::path& path) {
+  std::error_code error;
+  const auto time = fs::last_write_time(path, error).time_since_epoch().count();
+  return error ? "absent"
+               : fmt::format("{} {}", fs::is_regular_file(path) ? fs::file_size(path, error) : 0, time);
+}
+
 fs::path expand_home(const std::string& path) {
   const char* home = std::getenv("HOME");
   return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
@@ -108,25 +127,27 @@ Descriptor::Descriptor(const fs::path& path, int flags)
   if (number_ < 0) throw Failure(fmt::format("cannot open {}: {}", path.string(), std::strerror(errno)));
 }
 
+fs::path Descriptor::path() const { return fmt::format("/proc/self/fd/{}", number_); }
+
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
 FileLock::FileLock(const fs::path& path) : file_(path, O_RDWR | O_CREAT) {}
 
-bool FileLock::try_lock() {
-  if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0) return true;
-  if (errno == EWOULDBLOCK) return false;
-  throw Failure(
-      fmt::format("cannot lock files in the cache ({}); set MEMBISECT_CACHE to a folder on a local disk",
-                  std::strerror(errno)));
-}
+bool FileLock::try_lock() { return took(file_, LOCK_EX); }
 
 void FileLock::lock() {
-  while (!try_lock()) {
-    throw_if_interrupted();
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
+  while (!try_lock()) pause_for(0.05);
+}
+
+void FileLock::share() {
+  while (!took(file_, LOCK_SH)) pause_for(0.05);
+}
+
+bool is_locked(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file.number() >= 0 && !took(file, LOCK_SH);
 }
 
 }  // namespace membisect

@@ -14,6 +14,9 @@ namespace fs = std::filesystem;
 /// The file from byte `offset` on, or nothing when it cannot be read.
 std::optional<std::string> read_file(const fs::path& path, std::uintmax_t offset = 0);
 
+/// The file's last `most` bytes, or nothing.
+std::string tail_of_file(const fs::path& path, std::uintmax_t most);
+
 /// A file that a person wrote, as UTF-8 with plain newlines: it may have a byte-order mark, UTF-16 or CRLF.
 std::optional<std::string> read_text_file(const fs::path& path);
 
@@ -27,6 +30,9 @@ void remove_tree(const fs::path& path);
 
 /// Whether `path` is `folder` or lies below it, by their spelling alone.
 bool is_within(const fs::path& path, const fs::path& folder);
+
+/// Changes when the file does; "absent" when there is none.
+std::string size_and_time(const fs::path& path);
 
 /// Replaces a leading `~/` by the home folder.
 fs::path expand_home(const std::string& path);
@@ -44,6 +50,9 @@ class Descriptor {
 
   [[nodiscard]] int number() const { return number_; }
 
+  /// By which this process can open the same file again.
+  [[nodiscard]] fs::path path() const;
+
  private:
   int number_;
 };
@@ -58,8 +67,14 @@ class FileLock {
   /// Waits, and lets Ctrl-C through.
   void lock();
 
+  /// As `lock`, but others may share it.
+  void share();
+
  private:
   Descriptor file_;
 };
+
+/// Whether some process holds the exclusive lock on that file.
+bool is_locked(const fs::path& path);
 
 }  // namespace membisect

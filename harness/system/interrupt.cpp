@@ -1,7 +1,10 @@
 #include "harness/system/interrupt.hpp"
 
+#include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <initializer_list>
+#include <thread>
 
 #include "model/errors.hpp"
 
@@ -25,6 +28,19 @@ bool is_interrupted() { return interrupted != 0; }
 
 void throw_if_interrupted() {
   if (is_interrupted()) throw Interrupted{};
+}
+
+void pause_for(double seconds) {
+  constexpr double slice = 0.05;
+  for (; seconds > 0 && !is_interrupted(); seconds -= slice)
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(seconds, slice)));
+  throw_if_interrupted();
+}
+
+CleaningUp::CleaningUp() : was_interrupted_(is_interrupted()) { interrupted = 0; }
+
+CleaningUp::~CleaningUp() {
+  if (was_interrupted_) interrupted = 1;
 }
 
 }  // namespace membisect

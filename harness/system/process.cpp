@@ -8,6 +8,8 @@
 
 #include <utility>  // first: Boost 1.81 uses std::exchange without it
 
+// Many clusters have a kernel from before pidfd_open.
+#define BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN
 #include <boost/asio/io_context.hpp>
 #include <boost/process/v2.hpp>
 
@@ -38,6 +40,7 @@ struct ChildSetup {
 
 std::vector<std::string> warden_arguments(const Command& command) {
   std::vector<std::string> arguments{std::to_string(getpid())};
+  if (command.offspring == Offspring::trusted) arguments.emplace_back("--trusting");
   if (const auto& overlay = command.overlay) {
     arguments.insert(arguments.end(), {"--overlay", overlay->folder, overlay->upper, overlay->work});
   }
@@ -47,17 +50,19 @@ std::vector<std::string> warden_arguments(const Command& command) {
   return arguments;
 }
 
-bp::process start(boost::asio::io_context& context, const Command& command, int output, int errors) {
+bp::process start(boost::asio::io_context& context, const std::string& program,
+                  const std::vector<std::string>& arguments, const Command& command, int output, int errors) {
   std::vector<std::string> variables;
   for (const auto& [name, value] : command.environment)
     variables.push_back(fmt::format("{}={}", name, value));
   std::vector<const char*> environment(variables.size() + 1);
   std::ranges::transform(variables, environment.begin(), &std::string::c_str);
-  const Descriptor no_input("/dev/null", O_RDONLY);
-  ChildSetup setup{environment.data(), command.folder.c_str(), {no_input.number(), output, errors}};
+  const Descriptor text = memory_file();
+  append_to_file(text.path(), command.input);
+  const Descriptor input(command.input.empty() ? "/dev/null" : text.path(), O_RDONLY);
+  ChildSetup setup{environment.data(), command.folder.c_str(), {input.number(), output, errors}};
   try {
-    return bp::process(context.get_executor(), support_file("warden").string(), warden_arguments(command),
-                       setup);
+    return bp::process(context.get_executor(), program, arguments, setup);
   } catch (const boost::system::system_error& error) {
     throw Failure("cannot start a process: " + error.code().message());
   }
@@ -75,48 +80,67 @@ Settings inherited_environment() {
   return settings;
 }
 
+struct Child::State {
+  boost::asio::io_context context;
+  std::optional<bp::process> warden;
+  bool has_ended = false;
+};
+
+Child::Child(const Command& command, const Descriptor& output, const Descriptor& errors)
+    : state_(std::make_unique<State>()) {
+  throw_if_interrupted();
+  state_->warden.emplace(start(state_->context, support_file("warden"), warden_arguments(command), command,
+                               output.number(), errors.number()));
+  state_->warden->async_wait([state = state_.get()](const bp::error_code&, int) { state->has_ended = true; });
+}
+
+Child::~Child() { finish(); }
+
+pid_t Child::id() const { return state_->warden->id(); }
+
+bool Child::ends_within(Seconds time) {
+  state_->context.run_for(std::chrono::milliseconds(std::lround(1000 * std::clamp(time, 0.001, 0.1))));
+  return state_->has_ended;
+}
+
+ExitStatus Child::finish() {
+  if (!state_->has_ended) kill(id(), SIGTERM);
+  state_->context.run();
+  const int native = state_->warden->native_exit_code();
+  return {WIFEXITED(native) ? WEXITSTATUS(native) : 0, WIFSIGNALED(native) ? WTERMSIG(native) : 0};
+}
+
+void start_detached(const Command& command, const Descriptor& output) {
+  boost::asio::io_context context;
+  start(context, command.arguments.at(0), {command.arguments.begin() + 1, command.arguments.end()}, command,
+        output.number(), output.number())
+      .detach();
+}
+
+Descriptor memory_file() { return Descriptor(memfd_create("membisect", MFD_CLOEXEC)); }
+
 ExitStatus run_watched(const Command& command, const Descriptor& output, const Descriptor& errors,
                        const Watcher& watcher) {
+  Child child(command, output, errors);
+  std::optional<Seconds> pause;
+  do {
+    throw_if_interrupted();
+    pause = watcher(child.id());
+  } while (pause && !child.ends_within(*pause));
+  ExitStatus status = child.finish();
   throw_if_interrupted();
-  boost::asio::io_context context;
-  bp::process warden = start(context, command, output.number(), errors.number());
-  bool ended = false;
-  warden.async_wait([&](const bp::error_code&, int) { ended = true; });
-  const auto stop = [&] {
-    if (!ended) kill(warden.id(), SIGTERM);
-    context.run();
-  };
-  ExitStatus status;
-  try {
-    while (!ended && !status.stopped) {
-      throw_if_interrupted();
-      const auto pause = watcher(warden.id());
-      status.stopped = !pause;
-      if (pause)
-        context.run_for(std::chrono::milliseconds(std::lround(1000 * std::clamp(*pause, 0.001, 0.1))));
-    }
-  } catch (...) {
-    stop();
-    throw;
-  }
-  stop();
-  throw_if_interrupted();
-  const int native = warden.native_exit_code();
-  if (WIFSIGNALED(native)) status.signal = WTERMSIG(native);
-  if (WIFEXITED(native)) status.code = WEXITSTATUS(native);
+  status.stopped = !pause;
   return status;
 }
 
 Output run_captured(const Command& command, Seconds timeout) {
-  const Descriptor out(memfd_create("stdout", MFD_CLOEXEC));
-  const Descriptor errors(memfd_create("stderr", MFD_CLOEXEC));
+  const Descriptor out = memory_file();
+  const Descriptor errors = memory_file();
   const Seconds deadline = monotonic_seconds() + timeout;
   const ExitStatus status = run_watched(command, out, errors, [&](pid_t) {
     return monotonic_seconds() < deadline ? std::optional(0.1) : std::nullopt;
   });
-  const auto content = [](const Descriptor& file) {
-    return read_file(fmt::format("/proc/self/fd/{}", file.number())).value_or("");
-  };
+  const auto content = [](const Descriptor& file) { return read_file(file.path()).value_or(""); };
   return {status, content(out),
           content(errors) + (status.stopped ? "\ntimed out after " + format_duration(timeout) : "")};
 }

@@ -1,6 +1,7 @@
 #include "harness/system/scratch.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -35,9 +36,19 @@ Scratch::Scratch(const fs::path& parent) {
     throw Failure(fmt::format("cannot create a folder in {}: {}", parent.string(), std::strerror(errno)));
   }
   path_ = name;
-  in_use_.emplace(path_ / "in-use").lock();
+  in_use_.emplace(lock_file()).lock();
 }
 
 Scratch::~Scratch() { remove_tree(path_); }
+
+fs::path scratch_parent(const fs::path& cache, const fs::path& working_folder) {
+  if (!is_within(cache, working_folder)) return cache / "scratch";
+  for (const fs::path& temporary : {fs::temp_directory_path(), fs::path("/var/tmp")}) {
+    if (!is_within(temporary, working_folder)) return temporary / fmt::format("membisect-{}", geteuid());
+  }
+  throw UsageError(fmt::format(
+      "trials cannot have a throwaway view of all of {}; start membisect in the project's own folder",
+      working_folder.string()));
+}
 
 }  // namespace membisect

@@ -1,8 +1,10 @@
-// warden PARENT_PID [--overlay FOLDER UPPER WORK] [--preload LIBRARIES] -- [COMMAND...]
+// warden PARENT_PID [--trusting] [--overlay FOLDER UPPER WORK] [--preload LIBRARIES] -- [COMMAND...]
 //
 // Runs a command and sees to it that nothing the command starts outlives it, or outlives membisect. A process
 // group is not enough: a child can leave it, and nobody signals it when membisect is killed. The warden
 // adopts every orphan, and the kernel tells it when its parent dies. It ends the way the command ended.
+//
+// With --trusting it only passes its own end on to the command, which has things to undo.
 
 #include <fcntl.h>
 #include <sched.h>
@@ -70,6 +72,15 @@ struct Watch {
     return child == 0;
   }
 
+  void wait_for_clean_up() {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    if (!command_ended) kill(command, SIGTERM);
+    while (reap()) {
+      if (std::chrono::steady_clock::now() > deadline) kill(-command, SIGKILL);
+      usleep(5000);
+    }
+  }
+
   /// Asks first, so that programs can remove their shared memory and temporary files.
   void end_all() {
     if (!reap()) return;
@@ -103,6 +114,8 @@ int main(int count, char** arguments) {
   const auto at = [&](std::string_view option, int values) {
     return next + values < count && arguments[next] == option;
   };
+  const bool is_trusting = at("--trusting", 0);
+  if (is_trusting) ++next;
   if (at("--overlay", 3)) {
     if (!mount_overlay(arguments[next + 1], arguments[next + 2], arguments[next + 3])) {
       std::perror("membisect: cannot mount an overlay on the working folder");
@@ -126,7 +139,7 @@ int main(int count, char** arguments) {
   for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&awaited, number);
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &awaited, &original);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!is_trusting) prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (std::to_string(getppid()) != arguments[1]) return cannot_prepare;
 
@@ -145,6 +158,7 @@ int main(int count, char** arguments) {
     if (received != SIGCHLD && received != -1) break;
     watch.reap();
   }
+  if (is_trusting) watch.wait_for_clean_up();
   watch.end_all();
   return end_like(watch.status);
 }

@@ -12,6 +12,12 @@ enum class ViewKind : std::uint8_t {
   in_place,  // the real folder
 };
 
+/// A repository or an environment: large, and not something that a workload writes to.
+bool is_tooling(const fs::path& folder);
+
+/// Points an argument such as --out=/work/project/runs at the view.
+void redirect(std::string& text, const std::string& folder, const std::string& view);
+
 /// An overlay where the system allows one and it would show the whole folder, else a copy.
 ViewKind best_view_of(const fs::path& folder, const fs::path& scratch);
 

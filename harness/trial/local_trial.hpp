@@ -5,8 +5,8 @@
 
 #include "harness/environments/builder.hpp"
 #include "harness/gpu/placement.hpp"
-#include "harness/runner/folder_view.hpp"
-#include "harness/store/store.hpp"
+#include "harness/trial/folder_view.hpp"
+#include "model/trial.hpp"
 
 namespace membisect {
 
@@ -14,7 +14,7 @@ struct TrialPlan {
   const Workload& workload;
   const Lock& lock;
   const BuiltEnvironment& built;
-  const Placement& placement;
+  const std::vector<RealCard>& cards;
   const std::set<std::string>&
       named_packages;  // those that must come from the environment, if they are loaded
   Limits limits;
@@ -22,6 +22,17 @@ struct TrialPlan {
   fs::path scratch;  // empty, and outside the working folder
   fs::path log;
   std::vector<fs::path> own_folders;  // membisect's, which are no part of the workload
+  int port = 0;                       // free, for its ranks to meet at
+  Origin origin;
+};
+
+/// A trial as it is carried and stored: its series is still text.
+struct RawTrial {
+  Ending ending = Ending::exit;
+  std::string problem;
+  std::string log_tail;
+  Seconds seconds = 0;
+  std::string series_text;
 };
 
 /// The value for LD_PRELOAD. The probe goes first, so that it sees the calls that an allocator of the user's
@@ -30,6 +41,6 @@ std::string preload_list(Settings& variables);
 
 /// Runs the workload once on this machine, under the probe. Unavailable when the environment lacks its
 /// program.
-OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan);
+OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan);
 
 }  // namespace membisect

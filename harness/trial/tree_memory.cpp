@@ -1,4 +1,4 @@
-#include "harness/runner/tree_memory.hpp"
+#include "harness/trial/tree_memory.hpp"
 
 #include <sys/resource.h>
 #include <unistd.h>

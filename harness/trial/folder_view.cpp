@@ -1,4 +1,4 @@
-#include "harness/runner/folder_view.hpp"
+#include "harness/trial/folder_view.hpp"
 
 #include <fmt/format.h>
 
@@ -65,13 +65,6 @@ class Copier {
     }
   }
 
-  /// Large, and not something that a workload writes to.
-  static bool is_tooling(const fs::path& folder) {
-    std::error_code unreadable;
-    return folder.filename() == ".git" || fs::exists(folder / "pyvenv.cfg", unreadable) ||
-           fs::exists(folder / "conda-meta", unreadable);
-  }
-
   /// Python would follow a linked script back to the real folder for its imports.
   [[nodiscard]] bool is_worth_copying(const fs::directory_entry& file) const {
     return file.path().extension() == ".py" ||
@@ -99,7 +92,8 @@ fs::path mirror_ancestors(const fs::path& folder, fs::path mirror) {
   return mirror;
 }
 
-/// Points an argument such as --out=/work/project/runs at the view.
+}  // namespace
+
 void redirect(std::string& text, const std::string& folder, const std::string& view) {
   for (std::size_t at = text.find(folder); at != std::string::npos; at = text.find(folder, at)) {
     const std::size_t end = at + folder.size();
@@ -110,7 +104,11 @@ void redirect(std::string& text, const std::string& folder, const std::string& v
   }
 }
 
-}  // namespace
+bool is_tooling(const fs::path& folder) {
+  std::error_code unreadable;
+  return folder.filename() == ".git" || fs::exists(folder / "pyvenv.cfg", unreadable) ||
+         fs::exists(folder / "conda-meta", unreadable);
+}
 
 ViewKind best_view_of(const fs::path& folder, const fs::path& scratch) {
   if (environment_variable("MEMBISECT_NO_OVERLAY") == "1" || has_mount_inside(folder)) return ViewKind::copy;

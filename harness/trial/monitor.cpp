@@ -1,12 +1,12 @@
-#include "harness/runner/monitor.hpp"
+#include "harness/trial/monitor.hpp"
 
 #include <algorithm>
 #include <csignal>
 
-#include "harness/runner/tree_memory.hpp"
 #include "harness/series/external_memory.hpp"
 #include "harness/system/process.hpp"
 #include "harness/system/process_tree.hpp"
+#include "harness/trial/tree_memory.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/loop_runs.hpp"
 

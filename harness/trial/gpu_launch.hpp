@@ -19,7 +19,8 @@ Lock installable(Lock lock);
 /// The GPU's part in one trial.
 class GpuLaunch {
  public:
-  GpuLaunch(const Lock& lock, const Placement& placement, const fs::path& scratch);
+  /// `cards` are the real ones that it was given.
+  GpuLaunch(const Lock& lock, std::vector<RealCard> cards, const fs::path& scratch);
 
   /// Has the command find its cards, real or virtual. Call it once the command has its own preloads.
   std::optional<Unavailable> prepare(Command& command, const fs::path& python) const;
@@ -37,7 +38,7 @@ class GpuLaunch {
 
  private:
   const Lock& lock_;
-  const Placement& placement_;
+  std::vector<RealCard> cards_;
   fs::path folder_;
 };
 

@@ -1,4 +1,4 @@
-#include "harness/runner/local_trial.hpp"
+#include "harness/trial/local_trial.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,11 +8,11 @@
 #include <cstring>
 
 #include "harness/config/workload_choice.hpp"
-#include "harness/runner/fingerprint.hpp"
-#include "harness/runner/gpu_launch.hpp"
-#include "harness/runner/monitor.hpp"
-#include "harness/runner/tree_memory.hpp"
 #include "harness/system/installation.hpp"
+#include "harness/system/interrupt.hpp"
+#include "harness/trial/gpu_launch.hpp"
+#include "harness/trial/monitor.hpp"
+#include "harness/trial/tree_memory.hpp"
 #include "harness/verdict/exhaustion.hpp"
 #include "model/text.hpp"
 
@@ -24,6 +24,10 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
   for (const char* name : {"PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX"}) variables.erase(name);
   variables.emplace("PYTHONHASHSEED", "0");
   variables.emplace("PYTHONUNBUFFERED", "1");  // so that the log's last lines are the last ones printed
+  // The second is torchrun's. A port that the shell names would be the same for trials side by side.
+  for (const char* name : {"MASTER_PORT", "PET_MASTER_PORT"}) {
+    if (plan.view != ViewKind::in_place) variables[name] = std::to_string(plan.port);
+  }
   const Settings offline{{"WANDB_MODE", "offline"},
                          {"COMET_MODE", "offline"},
                          {"COMET_START_ONLINE", "0"},
@@ -103,11 +107,19 @@ std::string mismatch_in(const Series& series, const TrialPlan& plan, const Comma
 }
 
 std::string tail_of(const fs::path& log) {
-  constexpr std::uintmax_t window = 8 * kib;
-  const std::uintmax_t size = fs::file_size(log);
-  std::string text = read_file(log, size > window ? size - window : 0).value_or("");
+  std::string text = tail_of_file(log, 8 * kib);
   std::ranges::replace(text, '\r', '\n');
   return last_lines(text, 12);
+}
+
+std::vector<std::string> arguments_for(const TrialPlan& plan) {
+  Settings values = placeholders(plan.lock.vars, plan.lock.hardware);
+  if (!plan.lock.vars.contains("port")) values["port"] = std::to_string(plan.port);
+  std::vector<std::string> words = expand_command(plan.workload.command, values);
+  // accelerate reads its port from no variable. One that the user gives comes later, and wins.
+  if (words.size() > 2 && words[0] == "accelerate" && words[1] == "launch" && plan.view != ViewKind::in_place)
+    words.insert(words.begin() + 2, {"--main_process_port", std::to_string(plan.port)});
+  return words;
 }
 
 }  // namespace
@@ -126,22 +138,20 @@ std::string preload_list(Settings& variables) {
   return list;
 }
 
-OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
+OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
   const fs::path series_file = plan.scratch / "series.tsv";
-  Command command{expand_command(plan.workload.command, placeholders(plan.lock.vars, plan.lock.hardware)),
-                  variables_for(plan, series_file)};
+  Command command{arguments_for(plan), variables_for(plan, series_file)};
   std::string& program = command.arguments[0];
   if (program == "python" || program == "python3") program = plan.built.python;
   if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
     return Unavailable{fmt::format("there is no program named '{}' in the environment or on PATH", program)};
   }
   command.preload = preload_list(command.environment);
-  const GpuLaunch gpu(plan.lock, plan.placement, plan.scratch);
+  const GpuLaunch gpu(plan.lock, plan.cards, plan.scratch);
   if (auto refused = gpu.prepare(command, plan.built.python)) return *refused;
-  const auto started_on_disk = fs::file_time_type::clock::now();
   enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
-  write_file(series_file, header_line(command.folder) + capacity_line(capacity_here(plan.limits.memory)) +
-                              gpu.lines_before());
+  write_file(series_file, header_line(command.folder) + origin_line(plan.origin) +
+                              capacity_line(capacity_here(plan.limits.memory)) + gpu.lines_before());
 
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
   Monitor monitor(series_file, plan.limits, [&] { return gpu.has_gone_astray(); });
@@ -151,19 +161,19 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
       run_watched(command, log, log, [&](pid_t warden) { return monitor.poll(warden); });
   const Seconds seconds = monotonic_seconds() - started;
   const auto stopped_for = monitor.finish();
+  // A machine that shuts down, or a job that is cancelled, signals its processes one by one. That is no
+  // result.
+  if (!status.stopped && (status.signal == SIGTERM || status.code == 128 + SIGTERM)) pause_for(1);
   // The probe cannot report a full disk, and a series with holes must not be judged.
   if (fs::space(plan.scratch).available < mib) {
     throw Failure(fmt::format("the disk of {} is full; free some space, then run the same command again",
                               plan.scratch.string()));
   }
 
-  TrialRecord record{.series_text = read_file(series_file).value_or("") + gpu.lines_after()};
-  Trial& trial =
-      record.trial = {.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
-                      .log_tail = tail_of(plan.log),
-                      .log = plan.log,
-                      .seconds = seconds,
-                      .series = parse_series(record.series_text)};
+  std::string series_text = read_file(series_file).value_or("") + gpu.lines_after();
+  Trial trial{.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
+              .log_tail = tail_of(plan.log),
+              .series = parse_series(series_text)};
   if (trial.ending == Ending::oom)
     trial.problem =
         "the program went over the memory limit of " + format_size(plan.limits.memory.value_or(0));
@@ -175,8 +185,7 @@ OrUnavailable<TrialRecord> run_local_trial(const TrialPlan& plan) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);
   }
-  record.input_stamps = stamp_inputs(plan.workload, trial.series, started_on_disk, plan.own_folders);
-  return record;
+  return RawTrial{trial.ending, trial.problem, trial.log_tail, seconds, std::move(series_text)};
 }
 
 }  // namespace membisect

@@ -1,4 +1,4 @@
-#include "harness/runner/gpu_launch.hpp"
+#include "harness/trial/gpu_launch.hpp"
 
 #include <fmt/format.h>
 
@@ -58,8 +58,8 @@ Lock installable(Lock lock) {
   return lock;
 }
 
-GpuLaunch::GpuLaunch(const Lock& lock, const Placement& placement, const fs::path& scratch)
-    : lock_(lock), placement_(placement), folder_(scratch / "virtual-gpu") {}
+GpuLaunch::GpuLaunch(const Lock& lock, std::vector<RealCard> cards, const fs::path& scratch)
+    : lock_(lock), cards_(std::move(cards)), folder_(scratch / "virtual-gpu") {}
 
 std::optional<Unavailable> GpuLaunch::prepare(Command& command, const fs::path& python) const {
   if (lock_.hardware.empty()) return std::nullopt;
@@ -70,11 +70,12 @@ std::optional<Unavailable> GpuLaunch::prepare(Command& command, const fs::path& 
   }
   if (!lock_.is_virtual) {
     std::vector<std::string> uuids;
-    for (const RealCard& card : placement_.cards_for(lock_.hardware)) uuids.push_back(card.uuid);
+    uuids.reserve(cards_.size());
+    for (const RealCard& card : cards_) uuids.push_back(card.uuid);
     if (!lock_.env.contains("CUDA_VISIBLE_DEVICES")) variables["CUDA_VISIBLE_DEVICES"] = join(uuids, ",");
     return std::nullopt;
   }
-  const Point point = point_of(lock_);
+  const Point point = contents_of(lock_);
   const std::string cuda =
       point.contains("cuda") ? point.at("cuda") : cuda_of_installed_torch(python, lock_.python_version);
   if (cuda.empty())
@@ -102,7 +103,7 @@ std::optional<Unavailable> GpuLaunch::prepare(Command& command, const fs::path& 
 std::string GpuLaunch::lines_before() const {
   if (lock_.is_virtual) return virtual_lines({});
   std::string lines;
-  for (const RealCard& card : this_machine().cards) {
+  for (const RealCard& card : cards_) {
     for (const std::int64_t pid : card.tenants) lines += tenant_line(pid);
   }
   return lines;

@@ -1,0 +1,66 @@
+#include "bisect/search_space.hpp"
+
+#include <algorithm>
+
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+std::vector<std::string> drivers_between(const std::vector<Point>& machines, const std::string& from,
+                                         const std::string& to) {
+  std::vector<std::string> drivers(machines.size());
+  std::ranges::transform(machines, drivers.begin(),
+                         [](const Point& machine) { return machine.at("driver"); });
+  return from.empty() || to.empty() ? std::vector<std::string>{} : releases_between(drivers, from, to);
+}
+
+}  // namespace
+
+SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
+  SearchSpace space{{point_of(good.lock), Result::good}, {point_of(bad.lock), Result::bad}};
+  space.values_between = [&bench](const std::string& factor, const std::string& from, const std::string& to) {
+    return factor == "driver" ? drivers_between(bench.placement().hardware_on_offer(), from, to)
+                              : bench.resolver().values_between(factor, from, to);
+  };
+
+  space.machines = bench.placement().hardware_on_offer();
+
+  const std::set<std::string> roots = bench.resolver().roots();
+  std::set<std::string> direct;
+  std::set<std::string> needed;
+  for (const auto& [lock, trial] : {good, bad}) {
+    const Installed installed = bench.inspect(lock, "an end").value_or(Installed{});
+    needed.merge(dependencies_in(installed));
+    for (const auto& [factor, distribution] : installed.distributions) {
+      if (!distribution.modules.empty() && distribution.url.empty()) space.unused.insert(factor);
+      for (const std::string& module : distribution.modules) {
+        if (trial.series.direct_imports.contains(module)) direct.insert(factor);
+        if (trial.series.modules.contains(module)) space.loaded.insert(factor);
+      }
+    }
+  }
+  std::erase_if(space.unused, [&](const std::string& factor) {
+    return needed.contains(factor) || space.loaded.contains(factor);
+  });
+
+  for (const std::string& factor : differing_factors(space.good.point, space.bad.point)) {
+    const bool follows_torch = is_library_factor(factor) && value_in(contents_of(good.lock), "torch") !=
+                                                                value_in(contents_of(bad.lock), "torch");
+    const bool leads = (!is_package_factor(factor) && !follows_torch) || roots.contains(factor) ||
+                       direct.contains(factor) || factor == "torch";
+    if (leads) space.leading.push_back(factor);
+  }
+  space.carrier = "torch";
+  for (const std::string_view library : library_factors) {
+    if (!bad.lock.hardware.empty()) space.carried.emplace_back(library);
+  }
+  // Cheap questions first: variables need no build, and Python or an image needs all of one.
+  std::ranges::stable_sort(space.leading, {}, [&](const std::string& factor) {
+    return std::tuple(factor == "python" || factor == "image", is_package_factor(factor),
+                      space.unused.contains(factor), !direct.contains(factor));
+  });
+  return space;
+}
+
+}  // namespace membisect

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bisect/search/search.hpp"
+#include "harness/runner/bench.hpp"
+
+namespace membisect {
+
+/// An environment, and a trial of it.
+struct Side {
+  const Lock& lock;
+  const Trial& trial;
+};
+
+/// What differs between two sides, in the order in which it is worth asking about.
+SearchSpace space_between(const Side& good, const Side& bad, Bench& bench);
+
+}  // namespace membisect

@@ -1,0 +1,72 @@
+#include "harness/job/job.hpp"
+
+#include <nlohmann/json.hpp>
+
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) { out = value ? json(*value) : json(); }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
+  }
+};
+
+namespace membisect {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeClass, gpu, gpus, driver, is_virtual, gres, constraint, partition)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Runner, name, kind, host, container, image, cache, partition, patience,
+                                   sbatch_options, container_options)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, folder, needs_network)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CondaPackage, name, version, build, url, md5, depends)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PipPackage, version, url, donor, donor_stamp)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, reference, gives_python, unnamed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lock, python_version, python, conda, pip, existing_python, env, vars,
+                                   hardware, is_virtual, torch_backend, image)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, steps, step_loop, step_file, duration, timeout, until_settled,
+                                   memory, diagnosis)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BuiltEnvironment, python, variables)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RealCard, uuid, product, memory, used, major, minor, tenants)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, driver, cards, why_none)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, runner, host, platform)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, task, label, name, runner, nodes, image, image_contents, workload,
+                                   lock, needs_exact_python, index_options, named_packages, limits, in_place,
+                                   log, own_folders, built, cards, port, origin, variables)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, origin, machine, engine, has_slurm, nodes, data_stamp,
+                                   missing_data, free_disk)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Distribution, version, url, metadata, requirements, modules, from_conda)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Installed, python_version, python, conda, distributions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RawTrial, ending, problem, log_tail, seconds, series_text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobResult, end, why, survey, tags, image_id, image_contents, installed,
+                                   built, trial, log)
+
+namespace {
+
+/// CBOR, because arguments, paths and logs need not be valid UTF-8.
+std::string bytes_of(const nlohmann::json& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+std::string encoded(const Job& job) { return bytes_of(job); }
+
+std::string encoded(const JobResult& result) { return bytes_of(result); }
+
+Job decoded_job(std::string_view bytes) {
+  try {
+    return nlohmann::json::from_cbor(bytes).get<Job>();
+  } catch (const nlohmann::json::exception&) {
+    throw Failure("the job did not arrive whole; see that the shell's start-up files read no input");
+  }
+}
+
+JobResult decoded_result(std::string_view bytes) {
+  try {
+    return nlohmann::json::from_cbor(bytes).get<JobResult>();
+  } catch (const nlohmann::json::exception&) {
+    return {JobEnd::lost, "its result is damaged"};
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "harness/environments/installed.hpp"
+#include "harness/trial/local_trial.hpp"
+#include "model/runner.hpp"
+
+namespace membisect {
+
+// What membisect asks of a worker, and what comes back. Both are always the same build, so the encoding has
+// no version.
+
+enum class Task : std::uint8_t {
+  survey,      // what the machine has
+  list_tags,   // of the repository in `image`
+  read_image,  // what is installed in `image`
+  build,
+  inspect,  // build, and say what is installed
+  trial,
+};
+
+struct Job {
+  Task task = Task::survey;
+  std::string label;  // for progress lines
+  std::string name;   // the same when it is picked up again
+  Runner runner;
+  NodeClass nodes;
+  std::string image;
+  std::string image_contents;  // their digest, as another runner found them
+  Workload workload;
+  Lock lock;
+  bool needs_exact_python = false;
+  std::vector<std::string> index_options;
+  std::set<std::string> named_packages;
+  Limits limits;
+  bool in_place = false;
+  fs::path log;
+  std::vector<fs::path> own_folders;
+
+  // The worker adds these as it goes.
+  BuiltEnvironment built;
+  std::vector<RealCard> cards;
+  int port = 0;
+  Origin origin;
+  Settings variables;  // to be set inside a container
+};
+
+struct Survey {
+  Origin origin;
+  Machine machine;
+  std::string engine;
+  bool has_slurm = false;
+  std::vector<NodeClass> nodes;  // that Slurm lists
+  std::string data_stamp;
+  std::string missing_data;
+  Bytes free_disk = 0;
+};
+
+enum class JobEnd : std::uint8_t {
+  done,
+  unavailable,
+  lost,  // through no fault of the environment or the workload, so it is worth another try
+  usage_error,
+  failure,
+};
+
+struct JobResult {
+  JobEnd end = JobEnd::done;
+  std::string why;
+  Survey survey;
+  std::vector<std::string> tags;
+  std::string image_id;
+  std::string image_contents;
+  Installed installed;
+  BuiltEnvironment built;
+  RawTrial trial;
+  std::string log;  // its text, from a job that could not write to the store's
+};
+
+std::string encoded(const Job& job);
+std::string encoded(const JobResult& result);
+
+/// Throws Failure for what is not a job.
+Job decoded_job(std::string_view bytes);
+
+/// A result that is cut short or damaged is `lost`.
+JobResult decoded_result(std::string_view bytes);
+
+}  // namespace membisect

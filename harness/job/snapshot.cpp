@@ -1,0 +1,111 @@
+#include "harness/job/snapshot.hpp"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "harness/trial/folder_view.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+using Entries = std::map<std::string, std::string>;  // from a path to its kind's letter and its details
+
+constexpr const char* manifest_file = "manifest";
+
+/// As much of a file's state as tar keeps, and then what tells two edits within a second apart.
+std::string state_of(const fs::path& file) {
+  struct stat status {};
+  if (lstat(file.c_str(), &status) != 0) return "absent";
+  return fmt::format("f{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+Entries entries_in(const std::string& manifest) {
+  const auto fields = split(manifest, '\0');
+  Entries entries;
+  for (std::size_t at = 0; at + 1 < fields.size(); at += 2) entries.emplace(fields[at], fields[at + 1]);
+  return entries;
+}
+
+bool has_arrived(const fs::path& file, const std::string& state) {
+  return state_of(file).starts_with(state.substr(0, state.find('.') + 1));
+}
+
+}  // namespace
+
+std::string manifest_of(const fs::path& folder, const std::vector<fs::path>& left_out,
+                        const std::vector<std::string>& patterns) {
+  Entries entries;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied), end;
+       entry != end; ++entry) {
+    const fs::path& path = entry->path();
+    const std::string relative = path.lexically_relative(folder);
+    const auto matches = [&](std::string pattern) {
+      if (pattern.ends_with('/')) pattern.pop_back();
+      return fnmatch(pattern.c_str(), contains(pattern, "/") ? relative.c_str() : path.filename().c_str(),
+                     0) == 0;
+    };
+    if (std::ranges::count(left_out, path) > 0 || std::ranges::any_of(patterns, matches) ||
+        is_tooling(path) || path.filename() == "__pycache__" || path.filename() == ".membisect") {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink()) {
+      const fs::path target = fs::read_symlink(path);
+      const bool leads_inside = target.is_absolute() && is_within(target, folder);
+      entries[relative] =
+          "l" + (leads_inside ? target.lexically_relative(path.parent_path()) : target).string();
+    } else if (entry->is_directory()) {
+      entries[relative] = "d";
+    } else if (entry->is_regular_file() && access(path.c_str(), R_OK) == 0) {
+      entries[relative] =
+          fmt::format("{} {}", state_of(path), static_cast<int>(entry->status().permissions()));
+    }
+  }
+  std::string manifest;
+  for (const auto& [path, state] : entries) manifest += path + '\0' + state + '\0';
+  return manifest;
+}
+
+std::string complete_snapshot(const fs::path& snapshot, const std::string& manifest) {
+  const fs::path home = snapshot.parent_path();
+  fs::create_directories(snapshot);
+  fs::last_write_time(home, fs::file_time_type::clock::now());
+  if (fs::exists(home / manifest_file)) return "";
+  std::map<fs::path, Entries> earlier;
+  for (const auto& other : fs::directory_iterator(home.parent_path()))
+    earlier[other.path() / snapshot.filename()] =
+        entries_in(read_file(other.path() / manifest_file).value_or(""));
+  std::string lacking;
+  for (const auto& [path, state] : entries_in(manifest)) {
+    const fs::path place = snapshot / path;
+    std::error_code is_there;
+    if (state[0] == 'd') fs::create_directories(place);
+    if (state[0] == 'l') fs::create_symlink(state.substr(1), place, is_there);
+    if (state[0] != 'f') continue;
+    for (const auto& [other, entries] : earlier) {
+      if (const auto same = entries.find(path); same != entries.end() && same->second == state)
+        fs::create_hard_link(other / path, place, is_there);
+    }
+    if (!has_arrived(place, state)) lacking += "./" + path + '\0';
+  }
+  if (lacking.empty()) {
+    write_file(home / manifest_file, manifest);
+    remove_stale(home.parent_path());
+  }
+  return lacking;
+}
+
+void remove_stale(const fs::path& parent) {
+  const auto limit = fs::file_time_type::clock::now() - std::chrono::days(7);
+  std::error_code gone;
+  for (const auto& entry : fs::directory_iterator(parent, gone)) {
+    if (entry.last_write_time(gone) < limit && !gone && !is_locked(entry.path() / "alive"))
+      remove_tree(entry.path());
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "harness/environments/image_resolver.hpp"
+#include "harness/runner/dispatcher.hpp"
+
+namespace membisect {
+
+/// The runners that a command may use: the one named, or else those of the configuration and then this
+/// machine.
+std::vector<Runner> choose_runners(std::vector<Runner> configured, const std::string& name);
+
+/// What the runners have, and what is in the images that they run.
+class Fleet : public ImageSource {
+ public:
+  Fleet(std::vector<Runner> runners, const Workload& workload, const fs::path& state, Progress& progress);
+
+  /// Asks the runners, and returns the sites that could run those ENVs, in the order of preference.
+  std::vector<Site> survey(const std::vector<EnvSpec>& specs);
+
+  /// What one runner says of itself. For Slurm that is the login node.
+  Survey survey(const Runner& runner);
+
+  /// Why trials of an ENV with an image, or without, cannot run there; or nothing.
+  [[nodiscard]] static std::string lack_of(const Runner& runner, const Survey& survey, bool needs_engine);
+
+  OrUnavailable<Installed> installed_in(const std::string& image) override;
+  std::vector<std::string> tags_of(const std::string& repository) override;
+
+  /// Gives the job the image that it would run in at that site, and returns the image's id.
+  OrUnavailable<std::string> choose_image(Job& job, const Site& site);
+
+  /// Runs one job that is no trial.
+  JobResult ask(const Job& job, const std::vector<Site>& sites);
+
+  Dispatcher& dispatcher() { return dispatcher_; }
+
+  /// Set when a runner that might have had what is lacking did not answer.
+  [[nodiscard]] const std::optional<Unreachable>& silence() const { return silence_; }
+
+ private:
+  void add_sites(const Runner& runner, const Survey& survey, const std::vector<EnvSpec>& specs);
+  void survey_nodes();
+  const JobResult& read_image(const std::string& image, const Site& site);
+
+  std::vector<Runner> runners_;
+  const Workload& workload_;
+  Progress& progress_;
+  Dispatcher dispatcher_;
+  std::vector<Site> sites_;
+  std::optional<Unreachable> silence_;
+  std::map<std::string, JobResult> images_;
+  std::map<std::string, std::vector<std::string>> tags_;
+};
+
+}  // namespace membisect

@@ -1,0 +1,192 @@
+#include "harness/runner/link.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include "harness/job/kit.hpp"
+#include "harness/job/messages.hpp"
+#include "harness/job/snapshot.hpp"
+#include "harness/system/cache_entry.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr int ssh_failed = 255;
+constexpr Seconds longest_transfer = 24 * 3600;
+
+// Scripts are one line each, which any login shell can quote. Users' arguments never pass through a shell:
+// they travel in the job.
+
+/// Takes the runner's cache or "", and the kit's name.
+constexpr const char* greeting =
+    R"(c=${1:-${MEMBISECT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/membisect}}; case $c in "~/"*) c=$HOME/${c#??};; esac; )"
+    R"(mkdir -p "$c" && cd "$c" || exit 1; k=lacking; test -d "kits/$2" && k=there; )"
+    R"sh(printf '\n%s\n%s\n%s\n' "$(uname -sm)" "$(pwd -P)" $k)sh";
+
+/// A kit appears whole or not at all.
+constexpr const char* unpack_kit =
+    R"(t=$1.$$; mkdir -p "$t" && tar -xof - -C "$t" && { mv -T "$t" "$1" || test -d "$1"; }; s=$?; rm -rf "$t"; exit $s)";
+
+constexpr const char* unpack_files = R"(tar -xof - -C "$1")";
+
+utsname this_system() {
+  utsname system{};
+  uname(&system);
+  return system;
+}
+
+/// A lock that names none of this machine's files. The worker finds its Python, and installs every package.
+Lock portable(Lock lock) {
+  lock.python.clear();
+  lock.existing_python.clear();
+  for (auto& [name, package] : lock.pip) package = {package.version, package.url};
+  return lock;
+}
+
+}  // namespace
+
+Link::Link(Runner runner, std::vector<fs::path> own_folders, Progress& progress)
+    : runner_(std::move(runner)), own_folders_(std::move(own_folders)), progress_(progress) {}
+
+Command Link::on_host(const Words& words, std::string input) const {
+  Command command{.arguments = words, .offspring = Offspring::trusted, .input = std::move(input)};
+  if (runner_.host.empty()) return command;
+  // The user's options go first, since ssh keeps the first value that it is given.
+  command.arguments = {"ssh"};
+  for (const Words& part :
+       {runner_.ssh_options,
+        Words{"-T", "-oBatchMode=yes", "-oConnectTimeout=30", "-oServerAliveInterval=15",
+              "-oClearAllForwardings=yes", "-oRemoteCommand=none", "--", runner_.host, shell_quoted(words)}})
+    command.arguments.insert(command.arguments.end(), part.begin(), part.end());
+  return command;
+}
+
+Command Link::to_worker(const Words& arguments, std::string input) const {
+  Words words = runner_.host.empty() ? own_worker() : worker_in(kit_);
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  if (!runner_.setup.empty()) {
+    // A login shell, for `module`.
+    words.insert(words.begin(), {"bash", "-lc", R"(eval "$1" </dev/null >&2 && shift && exec "$@")", "setup",
+                                 runner_.setup});
+  }
+  return on_host(words, std::move(input));
+}
+
+void Link::fail(const ExitStatus& status, const std::string& errors) const {
+  const std::string said = last_lines(errors, 3);
+  if (contains(errors, "Host key verification failed") || contains(errors, "Permission denied (")) {
+    throw Failure(fmt::format(
+        "runner {}: ssh cannot log in without asking; make 'ssh {}' work with a known host key and an "
+        "agent or a ControlMaster:\n{}",
+        runner_.name, runner_.host, said));
+  }
+  if (status.code == ssh_failed || status.code > 128 || status.signal != 0)
+    throw Unreachable(said.empty() ? "the connection ended" : last_lines(errors, 1));
+  throw Failure(fmt::format("runner {} failed; mend what it reports, then run the same command again:\n{}",
+                            runner_.name, said));
+}
+
+std::string Link::output_of(const Command& command) const {
+  const Output output = run_captured(command, longest_transfer);
+  if (!output.status.succeeded()) fail(output.status, output.errors);
+  return output.out;
+}
+
+void Link::send(const fs::path& from, const std::string& paths, const std::string& script,
+                const fs::path& to) const {
+  Command command = on_host({"sh", "-c", script, "sh", to}, paths);
+  command.arguments.insert(
+      command.arguments.begin(),
+      {"sh", "-c", R"(f=$1; shift; tar -c -C "$f" --hard-dereference --null -T - | "$@")", "sh", from});
+  std::ignore = output_of(command);
+}
+
+void Link::connect() {
+  progress_.activity("connecting to " + runner_.name);
+  const std::string greeted =
+      last_lines(output_of(on_host({"sh", "-c", greeting, "sh", runner_.cache, kit_name()})), 3);
+  const auto lines = split(greeted, '\n');
+  const std::string own = fmt::format("Linux {}", this_system().machine);
+  if (lines.size() != 3 || lines[0] != own) {
+    throw UsageError(
+        fmt::format("runner {} is {}, and this membisect is built for {}; run membisect on that host itself",
+                    runner_.name, lines[0], own));
+  }
+  const fs::path kit = fs::path(lines[1]) / "kits" / kit_name();
+  if (lines[2] != "there") {
+    progress_.activity("sending the probe and the installers to " + runner_.name);
+    send(ensure_kit(cache_folder()), {".", 2}, unpack_kit, kit);
+  }
+  kit_ = kit;
+  cache_ = lines[1];
+}
+
+std::string Link::lacking_in(const fs::path& snapshot, const std::string& manifest) {
+  const Descriptor file = memory_file();
+  append_to_file(file.path(), output_of(to_worker({"receive", snapshot}, manifest)));
+  MessageReader messages(file.path());
+  messages.relay(progress_);
+  if (!messages.answer()) throw Unreachable("the connection ended");
+  return *messages.answer();
+}
+
+void Link::send_folder(const fs::path& folder) {
+  const auto time = fs::file_time_type::clock::now();
+  const std::string manifest = manifest_of(folder, own_folders_, runner_.exclude);
+  const fs::path snapshot = cache_ / "folders" /
+                            digest(this_system().nodename + folder.string()).substr(0, 16) /
+                            digest(manifest).substr(0, 16) / folder.filename();
+  if (const std::string lacking = lacking_in(snapshot, manifest); !lacking.empty()) {
+    Bytes bytes = 0;
+    for (const std::string_view path : split(lacking, '\0')) {
+      std::error_code gone;
+      const auto size = static_cast<Bytes>(fs::file_size(folder / path, gone));
+      bytes += gone ? 0 : size;
+    }
+    progress_.activity(fmt::format("sending {} of the working folder to {}{}", format_size(bytes),
+                                   runner_.name,
+                                   bytes > 1024 * mib ? "; its 'exclude' can leave files out" : ""));
+    send(folder, lacking, unpack_files, snapshot);
+    if (const std::string still = lacking_in(snapshot, manifest); !still.empty()) {
+      throw UsageError(
+          fmt::format("{} changed while it was sent to {}; add it to the runner's 'exclude', or try again",
+                      still.substr(2, still.find('\0') - 2), runner_.name));
+    }
+  }
+  snapshot_ = snapshot;
+  snapshot_time_ = time;
+}
+
+fs::file_time_type Link::files_as_of() const {
+  return snapshot_.empty() ? fs::file_time_type::clock::now() : snapshot_time_;
+}
+
+Command Link::command_for(const std::string& verb, Job job) {
+  job.runner = runner_;
+  if (!job.lock.image.gives_python && (!runner_.shares_files() || !job.image.empty()))
+    job.lock = portable(job.lock);
+  if (!runner_.shares_files()) {
+    if (!has_answered()) connect();
+    job.runner.cache = cache_;
+    job.own_folders.clear();
+  }
+  if (Workload& workload = job.workload; !runner_.shares_files() && job.task != Task::survey) {
+    if (snapshot_.empty()) send_folder(workload.folder);
+    for (std::string& word : workload.command) redirect(word, workload.folder, snapshot_);
+    for (auto* values : {&job.lock.env, &job.lock.vars}) {
+      for (auto& [name, value] : *values) redirect(value, workload.folder, snapshot_);
+    }
+    for (fs::path& data : workload.data) {
+      if (is_within(data, workload.folder)) data = snapshot_ / data.lexically_relative(workload.folder);
+    }
+    workload.folder = snapshot_;
+  }
+  return to_worker({verb}, encoded(job));
+}
+
+}  // namespace membisect

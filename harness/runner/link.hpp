@@ -1,0 +1,44 @@
+#pragma once
+
+#include "harness/job/job.hpp"
+
+namespace membisect {
+
+/// The way to one runner's worker: on this machine, or through the user's own ssh.
+class Link {
+ public:
+  /// `own_folders` are never sent.
+  Link(Runner runner, std::vector<fs::path> own_folders, Progress& progress);
+
+  /// The command that gives the job to the worker. Before that, it sends what the host lacks of the kit and
+  /// the working folder. Throws Unreachable.
+  Command command_for(const std::string& verb, Job job);
+
+  /// The time since which a change to the working folder would not be seen by a job that starts now.
+  [[nodiscard]] fs::file_time_type files_as_of() const;
+
+  /// Throws for a command that ended without its answer: Unreachable where trying again may help.
+  [[noreturn]] void fail(const ExitStatus& status, const std::string& errors) const;
+
+  [[nodiscard]] bool has_answered() const { return !cache_.empty(); }
+
+ private:
+  [[nodiscard]] Command on_host(const std::vector<std::string>& words, std::string input = "") const;
+  [[nodiscard]] Command to_worker(const std::vector<std::string>& arguments, std::string input) const;
+  [[nodiscard]] std::string output_of(const Command& command) const;
+  void connect();
+  void send(const fs::path& from, const std::string& paths, const std::string& script,
+            const fs::path& to) const;
+  std::string lacking_in(const fs::path& snapshot, const std::string& manifest);
+  void send_folder(const fs::path& folder);
+
+  Runner runner_;
+  std::vector<fs::path> own_folders_;
+  Progress& progress_;
+  fs::path cache_;  // these three are the host's
+  fs::path kit_;
+  fs::path snapshot_;
+  fs::file_time_type snapshot_time_;
+};
+
+}  // namespace membisect

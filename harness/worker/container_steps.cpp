@@ -1,0 +1,124 @@
+#include "harness/worker/container_steps.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "harness/job/kit.hpp"
+#include "harness/job/messages.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/system/scratch.hpp"
+#include "harness/trial/gpu_launch.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+void add_needs_of_trial(const Job& job, ContainerPlan& plan) {
+  // It must be there, to be mounted as a file.
+  append_to_file(job.log, "");
+  plan.mounts.push_back({job.log, true});
+  for (const fs::path& data : job.workload.data) plan.mounts.push_back({data});
+  plan.mounts.push_back({job.workload.folder, job.in_place});
+  for (const RealCard& card : job.cards) plan.cards.push_back(card.uuid);
+  plan.has_network = job.workload.needs_network;
+}
+
+bool is_installers(const std::string& variable) {
+  return lowercase(variable).ends_with("_proxy") || variable.starts_with("UV_INDEX_") ||
+         variable == "UV_HTTP_TIMEOUT" || variable == "UV_INSECURE_HOST" ||
+         variable == "UV_PYTHON_INSTALL_MIRROR" || variable == "UV_PYTHON_DOWNLOADS";
+}
+
+/// The image may trust nobody, or not the user's mirror.
+std::string certificates_here() {
+  for (const std::string& file :
+       {environment_variable("SSL_CERT_FILE"), std::string("/etc/ssl/certs/ca-certificates.crt"),
+        std::string("/etc/pki/tls/certs/ca-bundle.crt")}) {
+    if (auto text = read_file(file)) return *text;
+  }
+  return "";
+}
+
+}  // namespace
+
+ContainerSteps::ContainerSteps(Engine engine, LocalImage image)
+    : engine_(std::move(engine)), image_(std::move(image)), layers_(cache_folder() / "layers" / image_.id) {
+  fs::create_directories(layers_ / "answers");
+}
+
+void ContainerSteps::add_needs_of_build(Job& job, ContainerPlan& plan) const {
+  // One mount for all images, so that uv can link one download into each of them.
+  const fs::path shared = layers_.parent_path();
+  plan.mounts = {{shared, true}};
+  plan.has_network = true;
+  for (const auto& [name, value] : inherited_environment()) {
+    if (is_installers(name)) job.variables[name] = value;
+  }
+  job.variables.insert({{"UV_CACHE_DIR", shared / "uv"},
+                        {"UV_PYTHON_INSTALL_DIR", layers_ / "uv-pythons"},
+                        {"MAMBA_ROOT_PREFIX", shared / "mamba"}});
+  for (const std::string& option : job.index_options) {
+    std::string place = option.substr(option.find(' ') + 1);
+    if (place.starts_with("file://")) place.erase(0, std::string_view("file://").size());
+    if (place.starts_with('/') && fs::exists(place))
+      plan.mounts.push_back({fs::path(place + "/").parent_path()});
+  }
+}
+
+JobResult ContainerSteps::run_anew(Job job, Progress& progress) const {
+  const Scratch scratch(cache_folder() / "scratch");
+  const fs::path kit = ensure_kit(cache_folder());
+  ContainerPlan plan{.image = image_.handle, .command = worker_in(kit), .mounts = {{layers_, true}}};
+  const fs::path home = scratch.path() / "home";
+  fs::create_directories(home);
+  job.own_folders.push_back(cache_folder());
+  job.runner.cache = layers_;
+  job.variables = {{"HOME", home}, {"USER", "membisect"}, {"MEMBISECT_NO_OVERLAY", "1"}};
+  if (job.task == Task::trial) add_needs_of_trial(job, plan);
+  if (job.task == Task::build) add_needs_of_build(job, plan);
+  if (const std::string trusted = plan.has_network ? certificates_here() : ""; !trusted.empty()) {
+    write_file(home / "certificates.pem", trusted);
+    for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "MAMBA_SSL_VERIFY"})
+      job.variables[name] = home / "certificates.pem";
+  }
+  plan.mounts.insert(plan.mounts.end(), {{kit}, {scratch.path(), true}});
+  plan.command.insert(plan.command.end(), {"step", scratch.path()});
+  plan.options = job.runner.container_options;
+  write_file(scratch.path() / "job", encoded(job));
+
+  const Descriptor output = memory_file();
+  fcntl(output.number(), F_SETFL, O_APPEND);
+  MessageReader messages(output.path());
+  const ExitStatus status = engine_.run(plan, output, [&](pid_t) {
+    messages.relay(progress);
+    return 0.1;
+  });
+  messages.relay(progress);
+  if (messages.answer()) return decoded_result(*messages.answer());
+  if (status.signal != 0 || (status.code > 128 && status.code != 255))
+    return {JobEnd::lost, "its container was stopped from outside"};
+  return {
+      JobEnd::failure,
+      fmt::format("{} could not start a container of {}; mend that, or the runner's container_options:\n{}",
+                  engine_.name(), job.image, messages.noise())};
+}
+
+JobResult ContainerSteps::run(Job job, Progress& progress) const {
+  if (job.task == Task::trial) return run_anew(std::move(job), progress);
+  const std::string question = job.task == Task::read_image ? ""
+                                                            : software_digest(installable(job.lock)) +
+                                                                  (job.needs_exact_python ? "exact" : "");
+  const fs::path file = layers_ / "answers" /
+                        digest(fmt::format("{} {} {}", static_cast<int>(job.task), question,
+                                           join(job.runner.container_options)));
+  if (JobResult known = decoded_result(read_file(file).value_or("")); known.end == JobEnd::done) {
+    const fs::path prefix = known.built.python.parent_path().parent_path();
+    if (!is_within(prefix, layers_) || fs::exists(prefix)) return known;
+  }
+  JobResult result = run_anew(std::move(job), progress);
+  if (result.end == JobEnd::done) write_file(file, encoded(result));
+  return result;
+}
+
+}  // namespace membisect

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "harness/containers/engine.hpp"
+#include "harness/job/job.hpp"
+
+namespace membisect {
+
+/// Does a job's steps in containers of one image, each in a container of its own. What they build lies in a
+/// part of the cache that belongs to that image.
+class ContainerSteps {
+ public:
+  ContainerSteps(Engine engine, LocalImage image);
+
+  /// As `do_step`. What was read or built before is remembered, and starts no container.
+  JobResult run(Job job, Progress& progress) const;
+
+ private:
+  JobResult run_anew(Job job, Progress& progress) const;
+  void add_needs_of_build(Job& job, ContainerPlan& plan) const;
+
+  Engine engine_;
+  LocalImage image_;
+  fs::path layers_;
+};
+
+}  // namespace membisect

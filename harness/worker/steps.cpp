@@ -1,0 +1,92 @@
+#include "harness/worker/steps.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/environments/pythons.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/system/scratch.hpp"
+#include "harness/trial/gpu_launch.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+JobResult read_this_image() {
+  JobResult result;
+  for (const char* name : {"python", "python3"}) {
+    const auto python = find_in_path(name, environment_variable("PATH"));
+    if (!python || !run_captured({{*python, "-c", "import sys; sys.exit(sys.version_info < (3, 8))"}})
+                        .status.succeeded())
+      continue;
+    result.installed = read_installed(*python);
+    break;
+  }
+  // Whoever installed them, they can only be kept or covered by another release from pip.
+  result.installed.conda.clear();
+  std::string contents = read_file("/etc/os-release").value_or("") + result.installed.python_version;
+  for (auto& [factor, distribution] : result.installed.distributions) {
+    distribution.from_conda = false;
+    contents += fmt::format(" {} {}", factor, distribution.version);
+  }
+  result.image_contents = digest(contents);
+  return result;
+}
+
+JobResult build(const Job& job, const fs::path& scratch, Progress& progress) {
+  std::vector<std::string> options = job.index_options;
+  // A folder of wheels that only the first machine has.
+  std::erase_if(options, [](const std::string& line) {
+    return line.starts_with("--find-links /") && !fs::exists(line.substr(line.find(' ') + 1));
+  });
+  Uv uv(scratch, options);
+  Lock lock = installable(job.lock);
+  if (lock.python.empty() && lock.conda.empty()) {
+    Pythons pythons(uv, cache_folder(), scratch, progress);
+    const auto python =
+        job.needs_exact_python ? pythons.find(lock.python_version) : pythons.find_near(lock.python_version);
+    if (!python) {
+      return {JobEnd::unavailable,
+              fmt::format("Python {} is not on {} and could not be fetched; install it there",
+                          lock.python_version, job.image.empty() ? job.runner.name : job.image)};
+    }
+    if (python->version != lock.python_version)
+      progress.note(fmt::format("Python {} stands in for {}", python->version, lock.python_version));
+    lock.python = python->path;
+    lock.python_version = python->version;
+  }
+  const auto built = Builder(uv, cache_folder(), scratch, progress).build(lock, job.label);
+  if (const auto* refused = std::get_if<Unavailable>(&built))
+    return {JobEnd::unavailable, "it does not install:\n" + refused->why};
+  return {.built = std::get<BuiltEnvironment>(built)};
+}
+
+JobResult run_trial(const Job& job, const fs::path& scratch, Progress& progress) {
+  const ViewKind view = job.in_place ? ViewKind::in_place : best_view_of(job.workload.folder, scratch);
+  if (view == ViewKind::copy && job.image.empty()) {
+    progress.note(
+        "no overlay mount here: trials run in a copy of the working folder, and cannot write to the real "
+        "one");
+  }
+  progress.activity("running " + job.label);
+  std::vector<fs::path> own_folders = job.own_folders;
+  own_folders.push_back(cache_folder());
+  const Scratch trial_scratch(scratch.parent_path());
+  auto ran = run_local_trial({job.workload, job.lock, job.built, job.cards, job.named_packages, job.limits,
+                              view, trial_scratch.path(), job.log, own_folders, job.port, job.origin});
+  if (const auto* refused = std::get_if<Unavailable>(&ran)) return {JobEnd::unavailable, refused->why};
+  return {.trial = std::get<RawTrial>(std::move(ran))};
+}
+
+}  // namespace
+
+JobResult do_step(const Job& job, Progress& progress) {
+  if (job.task == Task::read_image) return read_this_image();
+  if (job.task == Task::inspect) return {.installed = read_installed(job.built.python)};
+  const Scratch scratch(scratch_parent(cache_folder(), job.workload.folder));
+  return job.task == Task::build ? build(job, scratch.path(), progress)
+                                 : run_trial(job, scratch.path(), progress);
+}
+
+}  // namespace membisect
