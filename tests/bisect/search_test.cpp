@@ -20,6 +20,7 @@ struct World {
   std::set<std::string> dependencies;
   std::set<std::string> unused;
   std::vector<Answer> history;
+  std::vector<Point> machines;
 
   Conclusion search() {
     SearchSpace space{{{}, Result::good}, {{}, Result::bad}, {}, {}, unused};
@@ -34,6 +35,7 @@ struct World {
         values.push_back(std::to_string(value));
       return values;
     };
+    space.machines = machines;
     while (history.size() < 2000) {
       const auto step = membisect::advance(space, history);
       if (const auto* conclusion = std::get_if<Conclusion>(&step)) return *conclusion;
@@ -123,6 +125,38 @@ TEST(Search, HalvesTheReleasesAndEndsWithFreshTrials) {
   EXPECT_EQ(
       std::ranges::count_if(world.history, [](const Answer& answer) { return answer.question.confirming; }),
       2);
+}
+
+/// Runners with those pairs of card and driver, where one factor is at fault from its last value on.
+World on_machines(const std::vector<std::array<int, 2>>& pairs, const std::string& guilty) {
+  World world{{{"gpu", 1}, {"driver", 2}, {"numpy", 3}}};
+  for (const auto& [gpu, driver] : pairs)
+    world.machines.push_back({{"gpu", std::to_string(gpu)}, {"driver", std::to_string(driver)}});
+  world.result_at = [guilty, last = world.last_release.at(guilty),
+                     machines = world.machines](const Point& point) {
+    const Point machine{{"gpu", point.at("gpu")}, {"driver", point.at("driver")}};
+    return std::ranges::count(machines, machine) == 0 ? Result::skipped
+                                                      : bad_if(release(point, guilty) == last);
+  };
+  return world;
+}
+
+TEST(Search, TwoHostsConfoundCardAndDriverAndAThirdSeparatesThem) {
+  for (const std::string guilty : {"gpu", "driver"}) {
+    const Conclusion two = on_machines({{0, 0}, {1, 2}}, guilty).search();
+    EXPECT_EQ(two.outcome, Outcome::confounded);
+    EXPECT_THAT(two.culprits, testing::IsEmpty());
+    EXPECT_THAT(two.cleared, ElementsAre("numpy"));
+    EXPECT_THAT(two.reason, testing::HasSubstr("a run with driver=2,gpu=0 or with driver=0,gpu=1"));
+    for (const std::array<int, 2> third : {std::array{0, 2}, std::array{1, 0}}) {
+      const Conclusion three = on_machines({{0, 0}, {1, 2}, third}, guilty).search();
+      EXPECT_EQ(three.outcome, Outcome::found);
+      EXPECT_THAT(three.culprits, ElementsAre(testing::Field(&Culprit::factor, guilty)));
+    }
+  }
+  const Conclusion between = on_machines({{0, 0}, {1, 2}, {1, 1}}, "driver").search();
+  EXPECT_THAT(between.culprits, ElementsAre(testing::Field(&Culprit::good, "1")));
+  EXPECT_EQ(on_machines({{0, 0}, {1, 2}, {1, 1}}, "gpu").search().outcome, Outcome::confounded);
 }
 
 /// torch and a package that pins it: whichever is required takes the other along.

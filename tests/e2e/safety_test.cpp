@@ -57,7 +57,7 @@ TEST_F(InPlace, UsesTheRealFolder) {
 class Interruption : public Sandbox, public testing::WithParamInterface<int> {};
 
 TEST_P(Interruption, LeavesNoProcessAndTheSameCommandCarriesOn) {
-  // The fourth trial starts a daemon, signals membisect (the parent of its warden) and hangs.
+  // The fourth trial starts a daemon, signals membisect and hangs.
   write("job.py", R"(import os, subprocess, sys, time, leaky
 with open("../trials", "a") as file:
     file.write("x")
@@ -65,8 +65,10 @@ if os.path.getsize("../trials") == 4:
     daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
     with open("../pids", "w") as file:
         file.write(f"{os.getpid()} {daemon.pid}")
-    with open(f"/proc/{os.getppid()}/stat") as file:
-        os.kill(int(file.read().split()[3]), int(os.environ["SIGNAL"]))
+    pid, name = os.getppid(), ""
+    while name != '(membisect)':
+        membisect, (_, name, _, pid) = int(pid), open(f"/proc/{pid}/stat").read().split()[:4]
+    os.kill(membisect, int(os.environ["SIGNAL"]))
     time.sleep(600)
 for _ in range(100):
     leaky.step()

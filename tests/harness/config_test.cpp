@@ -26,8 +26,15 @@ env = { OMP_NUM_THREADS = "1" }
 [env.big]
 image = "ubuntu"
 
+[env.later]
+rev = "main"
+
 [runner.cluster]
 kind = "slurm"
+nodes = [{ gpu = "a100", gpus = 8, gres = "gpu:a100:8" }]
+
+[runner.box]
+kind = "ssh"
 )";
 
 class ConfigFile : public Sandbox {
@@ -56,9 +63,12 @@ TEST_F(ConfigFile, IsFoundAboveAndRead) {
   EXPECT_EQ(spec.packages.at("tqdm").specifier, "");
   EXPECT_EQ(spec.packages.at("zope-interface").specifier, ">=6");
   EXPECT_EQ(spec.env, (Settings{{"A", "1"}, {"OMP_NUM_THREADS", "1"}}));
-  EXPECT_THAT(
-      [&] { parse_env("big", config, "--bad"); },
-      ThrowsMessage<UsageError>(HasSubstr("membisect.toml:16: this version does not run containers")));
+  EXPECT_EQ(parse_env("big", config, "--bad").image, "ubuntu");
+  EXPECT_THAT([&] { parse_env("later", config, "--bad"); },
+              ThrowsMessage<UsageError>(HasSubstr("membisect.toml:19: ")));
+  ASSERT_EQ(config.runners.size(), 2);
+  EXPECT_EQ(config.runners[0].nodes.at(0).gres, "gpu:a100");
+  EXPECT_EQ(config.runners[1].host, "box");
 }
 
 TEST_F(ConfigFile, ReadsTheSameFromWindows) {
@@ -79,6 +89,12 @@ TEST_F(ConfigFile, ErrorsNameTheLineAndTheRemedy) {
       {"[workload.a]\ncommand = \"python x.py\"\n", ":2:", "must be a list"},
       {"[workload.a]\n", ":1:", "has no command"},
       {"[workload.a]\ncommand = [\"a\"]\nrequirements = [\"-e .\"]\n", ":3:", "write NAME"},
+      {"[runner.a]\nkind = \"slrum\"\n", ":2:", "did you mean 'slurm'?"},
+      {"[runner.a]\nhost = \"-oProxyCommand=x\"\n", ":2:", "does not start with '-'"},
+      {"[runner.a]\npartition = \"gpu\"\n", ":2:", "write kind = \"slurm\""},
+      {"[runner.a]\nimage = \"ubuntu\"\n", ":2:", "needs an engine"},
+      {"[runner.a]\njobs = 0\n", ":2:", "a number from 1"},
+      {"[[runner.a.nodes]]\ngpu = \"a100\"\n", ":1:", "reports its real cards by itself"},
       {"[env.a\n", ":1:", "not valid TOML"}};
   for (const auto& [text, line, remedy] : cases) {
     const std::string toml = text;

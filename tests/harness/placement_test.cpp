@@ -25,7 +25,7 @@ Placed place(const std::vector<std::string>& texts, const Machine& machine,
              GpuChoice choice = GpuChoice::real_if_there) {
   Placed placed;
   for (const std::string& text : texts) placed.specs.push_back(parse_env(text, {}, "ENV"));
-  placed.placement = Placement(placed.specs, choice, machine);
+  placed.placement = Placement(placed.specs, choice, {{{.is_fallback = true}, machine}});
   return placed;
 }
 
@@ -34,8 +34,7 @@ TEST(Placement, TakesTheEmptiestRealCardWhenAllEndsCanHaveOne) {
   EXPECT_FALSE(placement.is_virtual());
   EXPECT_EQ(specs[0].gpu, (Settings{{"gpu", "a100-80gb"}, {"gpus", "1"}, {"driver", "550.54.15"}}));
   EXPECT_EQ(specs[1].gpu.at("allocator"), "a:1,b:2");
-  EXPECT_THAT(placement.cards_for(specs[1].gpu),
-              testing::ElementsAre(testing::Field(&RealCard::uuid, "GPU-free")));
+  EXPECT_EQ(cards_for(specs[1].gpu, two_a100s).at(0).uuid, "GPU-free");
 }
 
 TEST(Placement, NeverMixesRealAndVirtualCards) {
@@ -50,6 +49,27 @@ TEST(Placement, NeverMixesRealAndVirtualCards) {
         ThrowsMessage<UsageError>(HasSubstr("--real")));
   }
   EXPECT_TRUE(place({"gpu=a100"}, two_a100s, GpuChoice::virtual_only).placement.is_virtual());
+}
+
+TEST(Placement, SendsEachTrialToTheRunnersWithItsCardAndDriver) {
+  const auto site = [](const char* name, const char* gpu, const char* driver, const char* identity) {
+    return Site{{name}, machine_of({gpu, 1, driver}), {}, identity};
+  };
+  std::vector specs{parse_env("gpu=4090", {}, "ENV"), parse_env("gpu=a100,driver=570", {}, "ENV")};
+  const Placement placement(specs, GpuChoice::real,
+                            {site("desk", "4090", "550.1", "x"), site("old", "a100", "550.1", "y"),
+                             site("new", "a100", "570.2", "y"), site("twin", "a100", "570.2", "y"),
+                             site("unlike", "a100", "570.2", "z")});
+  const auto runners_for = [&](const Point& point) {
+    std::string names;
+    for (const Site& one : placement.sites_for(point)) names += one.runner.name + " ";
+    return names;
+  };
+  EXPECT_EQ(runners_for(specs[0].gpu), "desk ");
+  EXPECT_EQ(runners_for(specs[1].gpu), "new twin ");
+  EXPECT_EQ(placement.hardware_on_offer().size(), 3);
+  EXPECT_EQ(placement.obstacle_to({{"gpu", "4090"}, {"driver", "570.2"}}),
+            "no runner has the 4090 with driver 570.2");
 }
 
 TEST(Placement, ARealCardNeedsNoProfileButAVirtualOneDoes) {

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <thread>
 
-#include "harness/environments/cache_entry.hpp"
+#include "harness/system/cache_entry.hpp"
 #include "harness/system/scratch.hpp"
 #include "model/text.hpp"
 #include "tests/support/sandbox.hpp"

@@ -1,0 +1,66 @@
+#include "harness/job/snapshot.hpp"
+#include "harness/runner/journal.hpp"
+#include "harness/worker/slurm.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace membisect {
+namespace {
+
+using testing::FieldsAre;
+using testing::IsSupersetOf;
+
+TEST(JobResult, ThatIsCutShortIsLost) {
+  const std::string bytes = encoded(JobResult{.tags = {"a\xff", std::string("b\0c", 3)}});
+  EXPECT_EQ(decoded_result(bytes).tags.at(1).size(), 3);
+  for (std::size_t size = 0; size < bytes.size(); ++size)
+    EXPECT_EQ(decoded_result(bytes.substr(0, size)).end, JobEnd::lost) << size;
+}
+
+TEST(Slurm, IsAskedForTheNodesAndCardsOfTheTrial) {
+  Job job{.task = Task::trial,
+          .name = "x",
+          .runner = {.partition = "usual", .sbatch_options = {"--time=30"}},
+          .nodes = {.gres = "gpu:a100", .constraint = "drv550&ib"}};
+  job.lock.hardware["gpus"] = "4";
+  EXPECT_THAT(sbatch_arguments(job, "/jobs/%x"),
+              IsSupersetOf({"--gres=gpu:a100:4", "--constraint=drv550&ib", "--partition=usual", "--time=30",
+                            "--no-requeue", "--job-name=membisect-x"}));
+}
+
+TEST(Slurm, ItsListingGivesTheKindsOfNode) {
+  EXPECT_THAT(node_classes_in("long|gpu:a100:4(S:0-1),mps:400|ib\ncpu|(null)|x\nmain*|gpu:2|v100,old\n"),
+              ElementsAre(FieldsAre("gpu", 2, "", false, "gpu", "v100&old", "main"),
+                          FieldsAre("a100", 4, "", false, "gpu:a100", "", "long")));
+}
+
+using Tickets = Sandbox;
+
+TEST_F(Tickets, AreAbandonedOnlyWhenNobodyHoldsThem) {
+  fs::copy_file(SOURCE_DIR "/tests/fixtures/ticket-v1.txt", folder / "old");
+  write("newer", "membisect-job 2\na\nb\nc\n0\n");
+  const Journal journal(folder);
+  Ticket held{.runner = "box"};
+  journal.open(held);
+  EXPECT_THAT(journal.abandoned(), ElementsAre(testing::Field(&Ticket::runner, "cluster")));
+  held.held.reset();
+  EXPECT_EQ(journal.abandoned().size(), 2);
+}
+
+using Snapshot = Sandbox;
+
+TEST_F(Snapshot, LacksOnlyWhatChangedSinceTheOneBefore) {
+  for (const char* file : {"same", "edited", "runs/large.pt", ".membisect/results.db"}) write(file, "1");
+  const auto lacking_in = [&](const char* name) {
+    return complete_snapshot(outside / "host" / name / "work", manifest_of(folder, {}, {"*.pt"}));
+  };
+  EXPECT_EQ(lacking_in("first"), std::string("./edited\0./same\0", 16));
+  ASSERT_TRUE(run_captured({{"cp", "-p", "same", "edited", outside / "host/first/work"}, variables, folder})
+                  .status.succeeded());
+  EXPECT_EQ(lacking_in("first"), "");
+  write("edited", "22");
+  EXPECT_EQ(lacking_in("second"), std::string("./edited\0", 9));
+  EXPECT_EQ(read_file(outside / "host/second/work/same"), "1");
+}
+
+}  // namespace
+}  // namespace membisect

@@ -1,0 +1,104 @@
+#include "tests/support/rig.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "harness/system/interrupt.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+Words free_ports(int count) {
+  std::vector<Descriptor> held;
+  Words ports;
+  for (int index = 0; index < count; ++index) {
+    const int listener = held.emplace_back(socket(AF_INET, SOCK_STREAM, 0)).number();
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    EXPECT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&address), size), 0);
+    getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size);
+    ports.push_back(std::to_string(ntohs(address.sin_port)));
+  }
+  return ports;
+}
+
+}  // namespace
+
+bool eventually(const std::function<bool()>& holds) {
+  const Seconds deadline = monotonic_seconds() + 100;
+  for (; monotonic_seconds() < deadline; pause_for(0.05)) {
+    if (holds()) return true;
+  }
+  return false;
+}
+
+void Rig::start(const std::string& script, const fs::path& home, const Words& arguments) {
+  Command command{{SOURCE_DIR "/tests/rig/" + script, BUILD_DIR, home}, variables};
+  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
+  const Descriptor log(outside / (script + ".log"), O_WRONLY | O_CREAT | O_APPEND);
+  Child& daemon = daemons_.emplace_back(command, log, log);
+  eventually([&] { return fs::exists(home / "ready") || daemon.ends_within(0); });
+  if (!fs::exists(home / "ready"))
+    throw std::runtime_error(script + " did not start:\n" + tail_of_file(log.path(), 4 * kib));
+}
+
+std::string Rig::start_sshd() {
+  fs::create_directories(variables.at("MEMBISECT_CACHE"));
+  start("sshd", sshd_folder,
+        {free_ports(1)[0], folder, variables.at("MEMBISECT_CACHE"), BUILD_DIR "/bin", BUILD_DIR "/lib",
+         BUILD_DIR "/tools"});
+  return fmt::format("host = 'box'\nssh_options = ['-F', '{}/ssh_config']\ncache = \"{}/the box's cache\"\n",
+                     sshd_folder.string(), outside.string());
+}
+
+std::string Rig::start_slurm() {
+  variables["SLURM_CONF"] = outside / "slurm" / "slurm.conf";
+  start("slurm", outside / "slurm", free_ports(3));
+  return "kind = 'slurm'\n";
+}
+
+void Rig::make_image(const std::string& name, const Words& packages) {
+  variables["CONTAINERS_CONF"] = outside / "podman" / "containers.conf";
+  variables["CONTAINERS_STORAGE_CONF"] = outside / "podman" / "storage.conf";
+  Words arguments{SOURCE_DIR "/tests/rig/image", BUILD_DIR, outside / "podman", name};
+  arguments.insert(arguments.end(), packages.begin(), packages.end());
+  do_run(arguments);
+}
+
+std::string Rig::start_podman() {
+  make_image("localhost/base");
+  return "container = 'podman'\nimage = 'localhost/base'\n";
+}
+
+std::string Rig::output_of(const Words& arguments) const {
+  const Output output = run_captured({arguments, variables, outside}, 600);
+  if (!output.status.succeeded()) throw std::runtime_error(join(arguments, " ") + ":\n" + output.errors);
+  return output.out;
+}
+
+Words Rig::running() const {
+  Words found;
+  if (variables.contains("SLURM_CONF")) found.push_back(output_of({"squeue", "--noheader"}));
+  if (variables.contains("CONTAINERS_CONF")) found.push_back(output_of({"podman", "ps", "--all", "--quiet"}));
+  for (const auto& entry : fs::directory_iterator("/proc")) {
+    std::string words = read_file(entry.path() / "cmdline").value_or("");
+    std::ranges::replace(words, '\0', ' ');
+    const bool is_ours = contains(words + read_file(entry.path() / "environ").value_or(""), outside.string());
+    const bool is_trial = contains(words, "/python job.py") || contains(words, "/python3 job.py");
+    if (is_ours && (is_trial || contains(words, "membisect-worker"))) found.push_back(words);
+  }
+  std::erase(found, "");
+  return found;
+}
+
+Words Rig::leftovers() const {
+  eventually([&] { return running().empty(); });
+  return running();
+}
+
+}  // namespace membisect
