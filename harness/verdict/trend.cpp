@@ -51,12 +51,36 @@ struct Curve {
     return rises;
   }
 
-  [[nodiscard]] Curve with_jumps_capped(double cap) const {
-    Curve capped = *this;
+  /// The most that each rise can be without being a one-off. A busy probe thins its last readings sharply,
+  /// and a
+  /// wide gap rises by more than a stair in the ordinary way.
+  [[nodiscard]] std::vector<double> usual_rises() const {
+    std::vector<double> rates;
     for (std::size_t index = 1; index < bytes.size(); ++index) {
-      capped.bytes[index] = capped.bytes[index - 1] + std::min(cap, bytes[index] - bytes[index - 1]);
+      if (steps[index] > steps[index - 1])
+        rates.push_back((bytes[index] - bytes[index - 1]) / (steps[index] - steps[index - 1]));
     }
+    const double rate = median(rates);
+    std::vector<double> most(bytes.size(), stair());
+    for (std::size_t index = 1; index < bytes.size(); ++index)
+      most[index] = std::max(most[index], rate * (steps[index] - steps[index - 1]));
+    return most;
+  }
+
+  [[nodiscard]] Curve without_one_offs() const {
+    const std::vector<double> most = usual_rises();
+    Curve capped = *this;
+    for (std::size_t index = 1; index < bytes.size(); ++index)
+      capped.bytes[index] = capped.bytes[index - 1] + std::min(most[index], bytes[index] - bytes[index - 1]);
     return capped;
+  }
+
+  [[nodiscard]] int large_one_offs() const {
+    const std::vector<double> most = usual_rises();
+    int count = 0;
+    for (std::size_t index = 1; index < bytes.size(); ++index)
+      count += bytes[index] - bytes[index - 1] > 3 * most[index] ? 1 : 0;
+    return count;
   }
 
   /// The height of a stair. Larger jumps are one-offs, such as a table that doubled: two are forgiven, or one
@@ -153,12 +177,11 @@ bool climbs_from(const Floor& floor, double first) {
   const Curve whole = floor.curve.between(first, floor.curve.steps.back());
   if (whole.steps.size() < fewest_readings - 1) return false;
   const double stair = whole.stair();
-  const Curve window = whole.with_jumps_capped(stair);
+  const Curve window = whole.without_one_offs();
   // The lowest readings of noise make a rising floor by chance, but one that is small beside the noise.
   if (window.rise() <= floor.swing * std::min(1.0, 4 * floor.swing_length / window.length())) return false;
 
-  const auto one_offs = std::ranges::count_if(whole.jumps(), [&](double jump) { return jump > 3 * stair; });
-  if (window.rise() <= floor.chance_rise(first, static_cast<double>(one_offs))) return false;
+  if (window.rise() <= floor.chance_rise(first, whole.large_one_offs())) return false;
 
   std::array<double, 3> thirds{};
   for (std::size_t third = 0; third < thirds.size(); ++third) {
@@ -209,7 +232,7 @@ std::optional<Trend> trend_of(const std::vector<Reading>& readings) {
     const double first = curve.steps.back() - share * curve.length();
     if (!climbs_from(floor, first)) continue;
     const Curve window = curve.between(first, curve.steps.back());
-    const double rate = window.with_jumps_capped(window.stair()).slope();
+    const double rate = window.without_one_offs().slope();
     if (rate <= 0) continue;
     const std::int64_t onset = std::llround(onset_before(curve, first, rate));
     return Trend{Shape::linear, std::llround(rate * static_cast<double>(readings.back().step + 1 - onset)),
@@ -229,7 +252,7 @@ double rate_between(const std::vector<Reading>& readings, std::int64_t first, st
   const double start = std::max(static_cast<double>(first), curve.steps.front());
   if (start >= end) return 0;
   const Curve window = curve.between(start, end);
-  return window.with_jumps_capped(window.stair()).slope();
+  return window.without_one_offs().slope();
 }
 
 }  // namespace membisect

@@ -31,6 +31,19 @@ RC_GTEST_PROP(Trend, ASteadyLeakGivesItsRateWhateverTheWarmUp, ()) {
   RC_ASSERT(trend.onset == 0);
 }
 
+TEST(Trend, ReadingsThatThinOutSuddenlyHideNoLeakAndMakeNone) {
+  for (std::int64_t dense = 20; dense < 100; ++dense) {
+    std::vector<Reading> leak;
+    std::vector<Reading> jump;
+    for (std::int64_t step = 0; step < 100; step += step < dense ? 1 : step / 8) {
+      leak.push_back({step, 100'000 * step});
+      jump.push_back({step, step > 90 ? 100 * mib : 0});
+    }
+    EXPECT_NEAR(trend_of(leak).value().rate, 100'000, 1) << dense;
+    EXPECT_FALSE(climbs(trend_of(jump))) << dense;
+  }
+}
+
 RC_GTEST_PROP(Trend, ASawtoothNeverClimbsWhereverItIsCut, ()) {
   const auto period = *rc::gen::inRange<std::int64_t>(2, 100);
   const auto steps = *rc::gen::inRange<std::int64_t>(3 * period + 5, 12 * period + 6);
