@@ -5,6 +5,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the compiler's and the linter's time goes to headers, which each target then reads once.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 if(NOT CMAKE_BUILD_TYPE)
   # No build type, so no NDEBUG: assertions stay on.
   add_compile_options(-O2)

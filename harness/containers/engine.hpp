@@ -29,7 +29,7 @@ class Engine {
   std::vector<std::string> tags_of(const std::string& repository, Progress& progress) const;
 
   /// Fills in the plan's name, user and shared memory. When this returns or throws, the container is gone.
-  ExitStatus run(ContainerPlan plan, const Descriptor& output, const Watcher& watcher) const;
+  [[nodiscard]] ExitStatus run(ContainerPlan plan, const Descriptor& output, const Watcher& watcher) const;
 
   [[nodiscard]] const std::string& name() const { return name_; }
 

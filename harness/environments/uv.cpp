@@ -11,7 +11,7 @@
 namespace membisect {
 namespace {
 
-std::optional<Unavailable> refusal_in(const Output& output) {
+std::optional<Unavailable> refusal_by_uv(const Output& output) {
   if (output.status.succeeded()) return std::nullopt;
   return refusal("uv", output.status, output.errors);
 }
@@ -54,7 +54,7 @@ Indexes Uv::ask_indexes(const Settings& environment) {
   const Output output =
       run({"pip", "compile", scratch_ / "nothing.in", "--no-header", "--emit-index-url", "--emit-find-links"},
           environment);
-  if (const auto refused = refusal_in(output))
+  if (const auto refused = refusal_by_uv(output))
     throw UsageError("uv cannot use its settings; correct them:\n" + refused->why);
   const auto lines = split(output.out, '\n');
   Indexes found;
@@ -123,7 +123,7 @@ OrUnavailable<std::map<std::string, PipPackage>> Uv::resolve(const PipProblem& p
   if (!overrides.empty()) arguments.insert(arguments.end(), {"--override", overrides_file});
   if (!problem.torch_backend.empty()) arguments.push_back("--torch-backend=" + problem.torch_backend);
   if (!problem.python.empty()) arguments.insert(arguments.end(), {"--python", problem.python});
-  if (const auto refused = refusal_in(run_with_indexes(arguments))) return *refused;
+  if (const auto refused = refusal_by_uv(run_with_indexes(arguments))) return *refused;
   return parse_pins(read_file(scratch_ / "pins.txt").value_or(""));
 }
 
@@ -131,7 +131,7 @@ std::optional<Unavailable> Uv::create_venv(const fs::path& python, const fs::pat
                                            const std::vector<std::string>& options) {
   std::vector<std::string> arguments{"venv", "--no-project", "--python", python, folder};
   arguments.insert(arguments.end(), options.begin(), options.end());
-  return refusal_in(run(arguments));
+  return refusal_by_uv(run(arguments));
 }
 
 std::optional<Unavailable> Uv::install(const fs::path& venv,
@@ -143,7 +143,7 @@ std::optional<Unavailable> Uv::install(const fs::path& venv,
   for (const auto& [name, package] : packages) {
     arguments.push_back(package.url.empty() ? name + "==" + package.version : name + " @ " + package.url);
   }
-  return refusal_in(run_with_indexes(arguments));
+  return refusal_by_uv(run_with_indexes(arguments));
 }
 
 std::optional<fs::path> Uv::find_python(const std::string& version) {

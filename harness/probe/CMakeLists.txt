@@ -11,7 +11,7 @@ target_compile_options(probe PRIVATE
 target_link_options(probe PRIVATE LINKER:-z,defs LINKER:-z,now)
 target_link_libraries(probe PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state)
 set_target_properties(probe PROPERTIES
-  LINKER_LANGUAGE C OUTPUT_NAME membisect_probe LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
+  UNITY_BUILD OFF LINKER_LANGUAGE C OUTPUT_NAME membisect_probe LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
 foreach(file __init__.py adapters.py examiner.py imports.py loops.py references.py)

@@ -16,7 +16,6 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr int ssh_failed = 255;
 constexpr Seconds longest_transfer = 24 * 3600;
 
 // Scripts are one line each, which any login shell can quote. Users' arguments never pass through a shell:
@@ -85,7 +84,8 @@ void Link::fail(const ExitStatus& status, const std::string& errors) const {
         "agent or a ControlMaster:\n{}",
         runner_.name, runner_.host, said));
   }
-  if (status.code == ssh_failed || status.code > 128 || status.signal != 0)
+  // ssh itself fails with 255.
+  if (status.code > 128 || status.signal != 0)
     throw Unreachable(said.empty() ? "the connection ended" : last_lines(errors, 1));
   throw Failure(fmt::format("runner {} failed; mend what it reports, then run the same command again:\n{}",
                             runner_.name, said));
@@ -120,7 +120,7 @@ void Link::connect() {
   const fs::path kit = fs::path(lines[1]) / "kits" / kit_name();
   if (lines[2] != "there") {
     progress_.activity("sending the probe and the installers to " + runner_.name);
-    send(ensure_kit(cache_folder()), {".", 2}, unpack_kit, kit);
+    send(ensure_kit(cache_folder()), std::string{'.', '\0'}, unpack_kit, kit);
   }
   kit_ = kit;
   cache_ = lines[1];

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "harness/system/installation.hpp"
 #include "model/text.hpp"
 #include "tests/support/rig.hpp"
 
@@ -12,8 +13,14 @@ namespace {
 
 class Through : public Rig, public testing::WithParamInterface<std::string> {
  protected:
+  void SetUp() override {
+    if (contains(GetParam(), "Apptainer") && !find_tool("micromamba"))
+      GTEST_SKIP() << "Apptainer comes by micromamba";
+  }
+
   void start_runner() {
     std::string keys;
+    if (contains(GetParam(), "Apptainer")) keys += start_apptainer();
     if (contains(GetParam(), "Podman")) keys += start_podman();
     if (contains(GetParam(), "Slurm")) keys += start_slurm();
     if (contains(GetParam(), "Ssh")) keys += start_sshd();
@@ -39,23 +46,24 @@ TEST_P(NumpyThrough, TheCulpritIsTheSame) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Runner, NumpyThrough, testing::Values("Podman", "Ssh", "Slurm"), name_of);
+INSTANTIATE_TEST_SUITE_P(Full, NumpyThrough, testing::Values("SlurmApptainer"), name_of);
 
 TEST_P(Through, OddArgumentsAndFilesArriveUnchanged) {
   start_runner();
   const Words odd{"two words", R"(it's "so")", "$HOME `id` $(id)", "line\nbreak", "", "a\\b;*", "--x=%j,é"};
-  const Json expected{
-      {"arguments", odd},
-      {"variable", "$A 'b'\n\"c\""},
-      {"layers",
-       {contains(GetParam(), "Podman"), contains(GetParam(), "Slurm"), contains(GetParam(), "Ssh")}}};
+  const Json expected{{"arguments", odd},
+                      {"variable", "$A 'b'\n\"c\""},
+                      {"layers",
+                       {contains(GetParam(), "Podman") || contains(GetParam(), "Apptainer"),
+                        contains(GetParam(), "Slurm"), contains(GetParam(), "Ssh")}}};
   write("-a 'file'\n$x", expected.dump());
   write("job.py", R"(import json, os, sys, calm
 expected = json.load(open("-a 'file'\n$x"))
 assert sys.argv[1:] == expected["arguments"], sys.argv
 assert os.environ["ODD"] == expected["variable"], os.environ["ODD"]
-podman, slurm, ssh = expected["layers"]
-assert (os.environ.get("USER") == "membisect" and os.path.exists("/run/.containerenv")) == podman
-assert podman or (("SLURM_JOB_ID" in os.environ), ("ON_THE_BOX" in os.environ)) == (slurm, ssh)
+contained, slurm, ssh = expected["layers"]
+assert os.path.exists("/usr/bin/apt-get") != contained
+assert contained or (("SLURM_JOB_ID" in os.environ), ("ON_THE_BOX" in os.environ)) == (slurm, ssh)
 assert ("box's cache" in sys.prefix) == ssh, sys.prefix
 open("made.txt", "w").close()
 for _ in range(100):
@@ -74,6 +82,8 @@ INSTANTIATE_TEST_SUITE_P(Runner, Through,
                          testing::Values("Podman", "Ssh", "Slurm", "SshPodman", "SlurmPodman",
                                          "SshSlurmPodman"),
                          name_of);
+
+INSTANTIATE_TEST_SUITE_P(Full, Through, testing::Values("Apptainer", "SshApptainer"), name_of);
 
 using Images = Rig;
 
@@ -131,6 +141,24 @@ for _ in range(100):
   EXPECT_EQ(made.st_uid, geteuid());
 }
 
+using FullImages = Rig;
+
+TEST_F(FullImages, OneWithGlibc228AndNoPythonWillDo) {
+  if (!find_tool("micromamba")) GTEST_SKIP() << "glibc 2.28 comes by micromamba";
+  make_image("localhost/base");
+  const fs::path root = from_conda("old", {"sysroot_linux-64=2.28"}) / "x86_64-conda-linux-gnu" / "sysroot";
+  do_run({"tar", "-c", "-f", "old.tar", "-C", root, "."});
+  do_run({"podman", "import", "old.tar", "localhost/old"});
+  write("job.py", R"(import os, leaky
+assert os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.28"
+for _ in range(100):
+    leaky.step()
+)");
+  const Json result =
+      answer({"run", "image=localhost/old,python=3.11,leaky==1.10", "--", "python", "job.py"}, 1);
+  EXPECT_EQ(gist_of(result["findings"][0]), "leak at job.py:4, held by list 'leaky.kept'");
+}
+
 using Cluster = Rig;
 
 TEST_F(Cluster, EachTrialLandsOnTheNodeWithItsCard) {
@@ -144,7 +172,8 @@ name, kept = torch.cuda.get_device_name(), []
 with open(sys.argv[1], "a") as file:
     print(os.environ["SLURMD_NODENAME"], name, file=file)
 for _ in range(100):
-    kept.append(torch.empty(250_000, device="cuda") if "4090" in name else None)
+    batch = torch.empty(250_000, device="cuda")
+    kept.append(batch if "4090" in name else None)
 )");
   const std::string software = ",python=3.11,torch==2.5.1";
   const Json result = answer({"--good", "gpu=a100" + software, "--bad", "gpu=4090" + software,

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
 #include "model/text.hpp"
 
@@ -73,6 +74,25 @@ void Rig::make_image(const std::string& name, const Words& packages) {
 std::string Rig::start_podman() {
   make_image("localhost/base");
   return "container = 'podman'\nimage = 'localhost/base'\n";
+}
+
+fs::path Rig::from_conda(const std::string& name, const Words& packages) const {
+  Words arguments{find_tool("micromamba").value(), "create",   "--yes",       "--quiet",
+                  "--channel=conda-forge",         "--prefix", outside / name};
+  arguments.insert(arguments.end(), packages.begin(), packages.end());
+  do_run(arguments);
+  return outside / name;
+}
+
+std::string Rig::start_apptainer() {
+  make_image("localhost/base");
+  variables["PATH"] += ":" + (from_conda("apptainer", {"apptainer"}) / "bin").string();
+  variables["APPTAINER_CACHEDIR"] = outside / "apptainer" / "cache";
+  do_run({"podman", "save", "--output=base.tar", "localhost/base"});
+  do_run({"apptainer", "build", "base.sif", "docker-archive:base.tar"});
+  // For root it would ask for every capability, which a test machine may not have.
+  return fmt::format("container = 'apptainer'\nimage = '{}/base.sif'\ncontainer_options = ['--no-privs']\n",
+                     outside.string());
 }
 
 std::string Rig::output_of(const Words& arguments) const {

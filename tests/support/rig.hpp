@@ -13,6 +13,10 @@ class Rig : public Sandbox {
   std::string start_sshd();
   std::string start_slurm();
   std::string start_podman();
+  std::string start_apptainer();
+
+  /// Installs those from conda-forge, and returns their prefix.
+  [[nodiscard]] fs::path from_conda(const std::string& name, const Words& packages) const;
 
   void make_image(const std::string& name, const Words& packages = {});
 

@@ -11,7 +11,7 @@ target_link_options(virtual_device PRIVATE
   LINKER:-z,defs LINKER:-Bsymbolic LINKER:-soname,libmembisect_virtual_gpu.so
   LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(virtual_device PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state)
-set_target_properties(virtual_device PROPERTIES
+set_target_properties(virtual_device PROPERTIES UNITY_BUILD OFF
   LINKER_LANGUAGE C OUTPUT_NAME membisect_virtual_gpu LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
