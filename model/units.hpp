@@ -12,6 +12,7 @@ using Seconds = double;
 
 constexpr Bytes kib = 1024;
 constexpr Bytes mib = 1024 * kib;
+constexpr Bytes gib = 1024 * mib;
 
 /// "512MiB", "4G" (both binary), "100MB" (decimal) or a number of bytes.
 std::optional<Bytes> parse_size(std::string_view text);

@@ -15,16 +15,6 @@
 namespace membisect {
 namespace {
 
-/// The process that attends to one job: the worker, or the ssh that leads to it.
-struct Attendant {
-  explicit Attendant(const Command& command) : child(command, output, errors) {}
-
-  Descriptor output = memory_file();
-  Descriptor errors = memory_file();
-  MessageReader messages{output.path()};
-  Child child;
-};
-
 /// How much of a runner a job takes, where 1 is all.
 double share_of(const Site& site, const Job& job) {
   constexpr int usual_slurm_jobs = 8;
@@ -37,6 +27,16 @@ double share_of(const Site& site, const Job& job) {
 Seconds pause_after(int attempts) { return std::min(30.0, 0.5 * std::pow(2, attempts)); }
 
 }  // namespace
+
+/// The process that attends to one job: the worker, or the ssh that leads to it.
+struct Dispatcher::Attendant {
+  explicit Attendant(const Command& command) : child(command, output, errors) {}
+
+  Descriptor output = memory_file();
+  Descriptor errors = memory_file();
+  MessageReader messages{output.path()};
+  Child child;
+};
 
 struct Dispatcher::Flight {
   const Order& order;

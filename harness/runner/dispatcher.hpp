@@ -36,6 +36,7 @@ class Dispatcher {
   void cancel_abandoned();
 
  private:
+  struct Attendant;
   struct Flight;
   class Relay;
 

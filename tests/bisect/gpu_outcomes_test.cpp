@@ -10,8 +10,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr Bytes gib = 1024 * mib;
-
 Trial needing(Bytes bytes, Bytes memory) {
   Trial trial = made_trial(10, climbing(0));
   ProcessSeries& process = trial.series.processes[0];

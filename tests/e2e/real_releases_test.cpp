@@ -14,7 +14,9 @@ TEST_F(RealReleases, NumpysLeakAndItsFix) {
   EXPECT_THAT(culprits_in(bisect("numpy==2.3.2", "numpy==2.3.1")), ElementsAre("numpy 2.3.2 -> 2.3.1"));
 }
 
-TEST_F(RealReleases, PillowsLeakOfOneSmallObject) {
+using FullReleases = RealReleases;
+
+TEST_F(FullReleases, PillowsLeakOfOneSmallObject) {
   take_job("regressions/rendered_text.py");
   variables["FONT"] = "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf";
   variables["STEPS"] = "6000";

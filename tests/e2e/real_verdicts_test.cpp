@@ -13,7 +13,7 @@ class Verdicts : public Examples {
 
 class FullVerdicts : public Verdicts {};
 
-TEST_F(Verdicts, TheMainRankKeepsAModelEachEpoch) {
+TEST_F(FullVerdicts, TheMainRankKeepsAModelEachEpoch) {
   take_job("examples/main_rank_checkpoints.py");
   const Json findings = run_job(1, {}, torchrun)["findings"];
   EXPECT_EQ(gist_of(findings[0]), gist("leak", "accelerator.prepare_model", "list 'accelerator._models'"));
@@ -62,7 +62,7 @@ TEST_F(FullVerdicts, SummedLossesRunOutAtFiveButNotAtTwo) {
   EXPECT_EQ(found["finding"]["site"], line_with("loss = model("));
 }
 
-TEST_F(Verdicts, TheTrainerGathersHiddenStates) {
+TEST_F(FullVerdicts, TheTrainerGathersHiddenStates) {
   take_job("examples/returned_hidden_states.py");
   EXPECT_EQ(gist_of(run_job(0)["findings"][0]),
             gist("accumulation", "outputs = model(", "tuple 'all_preds.tensors[1]' in evaluation_loop()"));
@@ -171,7 +171,7 @@ int main(int count, char**) {
   EXPECT_EQ(answer({"run", environment(), "--", "./job"}, 0)["verdict"], "flat");
 }
 
-TEST_F(Verdicts, ThatFoolASimpleJudge) {
+TEST_F(FullVerdicts, ThatFoolASimpleJudge) {
   take_job("verdicts/leak_python_floats.py");
   Json finding = run_job(1)["findings"][0];
   EXPECT_EQ(gist_of(finding), gist("leak", "history.append", "list 'history'"));

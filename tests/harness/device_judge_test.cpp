@@ -7,8 +7,6 @@
 namespace membisect {
 namespace {
 
-constexpr Bytes gib = 1024 * mib;
-
 using Uses = std::map<std::int64_t, Bytes>;
 
 /// The process has pid 1, as in a container, and reserves 1 GiB more in step 30.
