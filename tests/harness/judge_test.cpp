@@ -55,6 +55,7 @@ TEST(SeriesFormat, Version1IsReadAndJudged) {
   const Judgement judgement = judge({.series = parse_series(recorded_series())});
   EXPECT_EQ(judgement.verdict, Verdict::grows);
   EXPECT_EQ(judgement.steps, 20);
+  EXPECT_EQ(parse_series(recorded_series()).origin.host, "node7");
   EXPECT_EQ(judgement.findings.at(0).step, "job.py:2");
   EXPECT_NEAR(judgement.findings.at(0).bytes_per_step.value(), 100'000, 200);
 }
