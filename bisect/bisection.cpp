@@ -219,6 +219,11 @@ class Bisection {
     if (bad.ending == Ending::oom)
       return {Outcome::workload,
               "both ends run out of memory, so the cause is the program, or something that they share"};
+    if (climbing.size() == 1 && cards_in(good.series).empty() != cards_in(bad.series).empty()) {
+      return {Outcome::inconclusive, fmt::format("one end grows, but the {} end never used a GPU, so the two "
+                                                 "cannot be compared; see its log for why",
+                                                 cards_in(good.series).empty() ? "good" : "bad")};
+    }
     if (climbing.size() == 1) {
       return {Outcome::inconclusive,
               "one end grows, but not clearly more than the other over the steps that both ran; let them run "

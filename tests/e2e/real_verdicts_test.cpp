@@ -83,7 +83,7 @@ for step in range(300):
   EXPECT_EQ(gist_of(finding), "leak at job.py:5, held by autograd graph of Tensor 'total'");
 }
 
-TEST_F(Verdicts, ASpawnedRankIsKnownByItsProcessGroup) {
+TEST_F(FullVerdicts, ASpawnedRankIsKnownByItsProcessGroup) {
   write("job.py", R"(import os, torch
 def train(rank):
     torch.distributed.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)

@@ -104,6 +104,16 @@ TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken)
   EXPECT_THAT(result.value("reason", ""), HasSubstr("cufft"));
 }
 
+TEST_F(FullOnVirtualGpu, AnEndThatNeverUsesItsCardIsNoGoodEnd) {
+  write("job.py", R"(import os, torch
+kept = []
+for step in range(100):
+    kept.append(torch.empty(250_000, device="cuda") if os.environ["USE"] == "1" else None)
+)");
+  EXPECT_THAT(bisect_cards("env.USE=0", "env.USE=1", 125)["reason"].get<std::string>(),
+              HasSubstr("the good end never used a GPU"));
+}
+
 TEST_F(FullOnVirtualGpu, ALoopThatWaitsOnAGuessIsStopped) {
   write("job.py", "import torch\nwhile torch.randn(2000, 2000, device='cuda').abs().sum() < 1:\n    pass\n");
   const Json result = run_job(125, {"--timeout", "10m"});
