@@ -51,9 +51,10 @@ Output Uv::run(std::vector<std::string> arguments, const Settings& environment) 
 
 Indexes Uv::ask_indexes(const Settings& environment) {
   write_file(scratch_ / "nothing.in", "");
-  const Output output =
-      run({"pip", "compile", scratch_ / "nothing.in", "--no-header", "--emit-index-url", "--emit-find-links"},
-          environment);
+  std::vector<std::string> arguments{"pip",         "compile",          scratch_ / "nothing.in",
+                                     "--no-header", "--emit-index-url", "--emit-find-links"};
+  if (!some_python_.empty()) arguments.insert(arguments.end(), {"--python", some_python_});
+  const Output output = run(arguments, environment);
   if (const auto refused = refusal_by_uv(output))
     throw UsageError("uv cannot use its settings; correct them:\n" + refused->why);
   const auto lines = split(output.out, '\n');
@@ -129,6 +130,7 @@ OrUnavailable<std::map<std::string, PipPackage>> Uv::resolve(const PipProblem& p
 
 std::optional<Unavailable> Uv::create_venv(const fs::path& python, const fs::path& folder,
                                            const std::vector<std::string>& options) {
+  some_python_ = python;
   std::vector<std::string> arguments{"venv", "--no-project", "--python", python, folder};
   arguments.insert(arguments.end(), options.begin(), options.end());
   return refusal_by_uv(run(arguments));

@@ -50,6 +50,7 @@ class Uv {
   std::vector<std::string> index_options_;
   std::optional<Indexes> indexes_;
   Settings environment_;
+  fs::path some_python_;  // uv needs one even to show its settings, and an image may have none on PATH
 };
 
 }  // namespace membisect

@@ -146,7 +146,9 @@ using FullImages = Rig;
 TEST_F(FullImages, OneWithGlibc228AndNoPythonWillDo) {
   if (!find_tool("micromamba")) GTEST_SKIP() << "glibc 2.28 comes by micromamba";
   make_image("localhost/base");
-  const fs::path root = from_conda("old", {"sysroot_linux-64=2.28"}) / "x86_64-conda-linux-gnu" / "sysroot";
+  const fs::path prefix = from_conda("old", {"sysroot_linux-64=2.28", "libgcc"});
+  const fs::path root = prefix / "x86_64-conda-linux-gnu" / "sysroot";
+  fs::copy_file(prefix / "lib" / "libgcc_s.so.1", root / "lib64" / "libgcc_s.so.1");
   do_run({"tar", "-c", "-f", "old.tar", "-C", root, "."});
   do_run({"podman", "import", "old.tar", "localhost/old"});
   write("job.py", R"(import os, leaky

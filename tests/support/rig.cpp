@@ -86,13 +86,16 @@ fs::path Rig::from_conda(const std::string& name, const Words& packages) const {
 
 std::string Rig::start_apptainer() {
   make_image("localhost/base");
-  variables["PATH"] += ":" + (from_conda("apptainer", {"apptainer"}) / "bin").string();
+  const fs::path programs = from_conda("apptainer", {"apptainer"}) / "bin";
   variables["APPTAINER_CACHEDIR"] = outside / "apptainer" / "cache";
   do_run({"podman", "save", "--output=base.tar", "localhost/base"});
-  do_run({"apptainer", "build", "base.sif", "docker-archive:base.tar"});
+  do_run({"env", "PATH=" + variables.at("PATH") + ":" + programs.string(), "apptainer", "build", "base.sif",
+          "docker-archive:base.tar"});
   // For root it would ask for every capability, which a test machine may not have.
-  return fmt::format("container = 'apptainer'\nimage = '{}/base.sif'\ncontainer_options = ['--no-privs']\n",
-                     outside.string());
+  return fmt::format(
+      "container = 'apptainer'\nimage = '{}/base.sif'\ncontainer_options = ['--no-privs']\nsetup = "
+      "'PATH=$PATH:{}'\n",
+      outside.string(), programs.string());
 }
 
 std::string Rig::output_of(const Words& arguments) const {
