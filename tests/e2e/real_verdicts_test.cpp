@@ -164,7 +164,8 @@ int main(int count, char**) {
         "subprocess.check_call(['" COMPILER
         "', '-std=c++17', 'job.cpp', '-o', 'job', f'-I{root}/include', f'-L{root}/lib', "
         "f'-Wl,-rpath,{root}/lib', '-ltorch_cpu', '-lc10', '-Wl,--allow-shlib-undefined'])\n");
-  ASSERT_EQ(run_job(125, {"--in-place", "--no-diagnose"})["observed"]["ended_by"], "exit");
+  const Output compiled = membisect({"run", environment(), "--in-place", "--", "python", "job.py"});
+  ASSERT_TRUE(fs::exists(folder / "job")) << compiled.out << compiled.errors;
   const Json finding = answer({"run", environment(), "--", "./job", "leak"}, 1)["findings"][0];
   EXPECT_EQ(finding["metric"], "cpu.tensors");
   EXPECT_NEAR(finding["bytes"].get<double>(), 36e6, 10e6);
