@@ -160,15 +160,21 @@ int main(int count, char**) {
   }
 })");
   write("job.py",
-        "import subprocess, sys, torch\nroot = torch.__path__[0]\n"
+        "import os, subprocess, torch\nroot = torch.__path__[0]\n"
+        "beside = os.path.dirname(os.path.realpath(root + '/lib/libc10.so'))  # conda's are links\n"
         "subprocess.check_call(['" COMPILER
         "', '-std=c++17', 'job.cpp', '-o', 'job', f'-I{root}/include', f'-L{root}/lib', "
-        "f'-Wl,-rpath,{root}/lib', '-ltorch_cpu', '-lc10', '-Wl,--allow-shlib-undefined'])\n");
+        "f'-Wl,-rpath,{beside}', '-ltorch_cpu', '-lc10', '-Wl,--allow-shlib-undefined'])\n");
   const Output compiled = membisect({"run", environment(), "--in-place", "--", "python", "job.py"});
   ASSERT_TRUE(fs::exists(folder / "job")) << compiled.out << compiled.errors;
-  const Json finding = answer({"run", environment(), "--", "./job", "leak"}, 1)["findings"][0];
-  EXPECT_EQ(finding["metric"], "cpu.tensors");
-  EXPECT_NEAR(finding["bytes"].get<double>(), 36e6, 10e6);
+  // The results also pin the batches' holes, and that finding can be the larger.
+  const Json findings = answer({"run", environment(), "--", "./job", "leak"}, 1)["findings"];
+  double tensor_bytes = 0;
+  for (const Json& finding : findings) {
+    if (finding["metric"] == "cpu.tensors" && finding["kind"] == "leak")
+      tensor_bytes = finding["bytes"].get<double>();
+  }
+  EXPECT_NEAR(tensor_bytes, 36e6, 10e6) << findings;
   EXPECT_EQ(answer({"run", environment(), "--", "./job"}, 0)["verdict"], "flat");
 }
 
