@@ -42,6 +42,7 @@ endfunction()
 
 add_subdirectory(model)
 add_subdirectory(harness)
+add_subdirectory(workloads)
 add_subdirectory(bisect)
 add_subdirectory(reports)
 add_subdirectory(cli)

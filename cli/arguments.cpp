@@ -58,8 +58,9 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_runner_option(app, arguments);
   app.add_flag("--network", arguments.network, "Let the workload use the network in a container");
   Limits& limits = arguments.limits;
-  app.add_option("--workload", arguments.workload,
-                 "A workload in membisect.toml, in place of a command after --");
+  app.add_option(
+      "--workload", arguments.workload,
+      "A workload in membisect.toml, a recording or a memory snapshot, in place of a command after --");
   add_quantity(app, "--steps", limits.steps, parse_count, "200", "Stop the workload after this many steps");
   add_quantity(app, "--duration", limits.duration, parse_duration, "90s",
                "Stop the workload after this long");
@@ -122,6 +123,24 @@ void add_run(CLI::App& app, Arguments& arguments) {
   add_trial_options(run, arguments);
 }
 
+void add_record(CLI::App& app, Arguments& arguments) {
+  CLI::App& record = *app.add_subcommand("record", "Write a recording that replays without source or data");
+  record.callback([&arguments] { arguments.subcommand = Subcommand::record; });
+  record.add_option("ENV", arguments.environment, "The environment")->required();
+  record.add_option("-o,--output", arguments.file, "The file to write")->required();
+  add_trial_options(record, arguments);
+}
+
+void add_inspect(CLI::App& app, Arguments& arguments) {
+  CLI::App& inspect = *app.add_subcommand("inspect", "Read a PyTorch memory snapshot, without torch");
+  inspect.callback([&arguments] { arguments.subcommand = Subcommand::inspect; });
+  inspect.add_option("FILE", arguments.file, "The snapshot")->required();
+  inspect.add_option("--against", arguments.against, "An earlier or healthy one to compare it with");
+  add_quantity(inspect, "--min-growth", arguments.min_growth, parse_size, "1MiB",
+               "Total growth below which a climb is no finding");
+  add_output_options(inspect, arguments);
+}
+
 void add_report(CLI::App& app, Arguments& arguments) {
   CLI::App& report = *app.add_subcommand("report", "Show a stored result again; without an ID, list them");
   report.callback([&arguments] { arguments.subcommand = Subcommand::report; });
@@ -151,7 +170,7 @@ void add_doctor(CLI::App& app, Arguments& arguments) {
 
 /// Puts the subcommand first, where the parser wants it, and supplies the default one.
 void lead_with_subcommand(std::vector<std::string>& words) {
-  const std::vector<std::string> names{"bisect", "run", "report", "env", "doctor"};
+  const std::vector<std::string> names{"bisect", "run", "record", "inspect", "report", "env", "doctor"};
   std::size_t at = 0;
   while (at < words.size() &&
          (words[at] == "--json" || words[at].starts_with("--state") || words[at].starts_with("--config"))) {
@@ -199,6 +218,8 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   app.require_subcommand(1);
   add_bisect(app, arguments);
   add_run(app, arguments);
+  add_record(app, arguments);
+  add_inspect(app, arguments);
   add_report(app, arguments);
   add_env(app, arguments);
   add_doctor(app, arguments);

@@ -10,7 +10,7 @@
 
 namespace membisect {
 
-enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor };
+enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor, record, inspect };
 
 struct Arguments {
   Subcommand subcommand = Subcommand::bisect;
@@ -35,6 +35,9 @@ struct Arguments {
   std::string environment;
   Bytes min_growth = mib;
   bool in_place = false;
+
+  std::string file;  // to record into, or to inspect
+  std::string against;
 
   std::optional<std::int64_t> id;
   bool offline = false;

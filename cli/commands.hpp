@@ -16,6 +16,8 @@ constexpr int interrupted = 130;
 
 int bisect_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
+int record_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int env_show_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);

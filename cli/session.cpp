@@ -7,7 +7,9 @@
 #include "harness/config/workload_choice.hpp"
 #include "model/errors.hpp"
 #include "reports/json_report.hpp"
+#include "reports/terminal_progress.hpp"
 #include "reports/text_report.hpp"
+#include "workloads/replay.hpp"
 
 namespace membisect {
 
@@ -19,7 +21,9 @@ Config load_config(const Arguments& arguments) {
 Workload workload_of(const Arguments& arguments, const Config& config) {
   Workload workload = choose_workload(arguments.command, arguments.workload, config);
   workload.needs_network = workload.needs_network || arguments.network;
-  return workload;
+  if (workload.recording.empty()) return workload;
+  TerminalProgress progress;
+  return replay_of(workload, arguments.limits, arguments.state, progress);
 }
 
 Resources resources_of(const Arguments& arguments, const Config& config) {

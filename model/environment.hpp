@@ -126,6 +126,9 @@ struct Workload {
   std::vector<std::filesystem::path> data;
   std::filesystem::path folder;
   bool needs_network = false;
+  std::string recording;  // the recording or snapshot that the command replays, as the user named it
+  bool is_being_recorded = false;
+  Settings variables;  // unless the environment sets them
 };
 
 }  // namespace membisect

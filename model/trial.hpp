@@ -56,6 +56,7 @@ struct Trial {
   std::filesystem::path log;
   Seconds seconds = 0;
   Series series;
+  std::string recording;  // the chunks that the recorder wrote; not stored
 };
 
 }  // namespace membisect

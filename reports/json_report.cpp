@@ -1,28 +1,14 @@
 #include "reports/json_report.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "reports/json_parts.hpp"
 #include "reports/remedy.hpp"
 
 namespace membisect {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 double rounded(Seconds seconds) { return std::round(seconds * 1000) / 1000; }
-
-/// A program's output and a file's name need not be valid UTF-8.
-std::string dumped(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 /// Enough points for a plot, evenly spread. Each is the highest of those it stands for, so no peak is lost.
 Json json_of(const std::vector<Reading>& curve) {
@@ -89,7 +75,9 @@ Json json_of(const VirtualReads& reads) {
   return {{"exact", reads.exact}, {"guessed", guessed}};
 }
 
-Json json_of(const Finding& finding) {
+}  // namespace
+
+Json json_of_finding(const Finding& finding) {
   const auto if_any = [](double rate) { return rate > 0 ? Json(rounded(rate)) : Json(); };
   return {{"kind", name_of(finding.kind)},
           {"shape", finding.shape ? Json(name_of(*finding.shape)) : Json()},
@@ -116,7 +104,7 @@ Json json_of(const Finding& finding) {
           {"curve", json_of(finding.curve)}};
 }
 
-Json json_of(const Lock& lock, const std::string& label) {
+Json json_of_environment(const Lock& lock, const std::string& label) {
   const Point point = contents_of(lock);
   Json packages = Json::object();
   for (const auto& [factor, value] : point) {
@@ -129,6 +117,12 @@ Json json_of(const Lock& lock, const std::string& label) {
   json.update(
       {{"python", lock.python_version}, {"packages", packages}, {"env", lock.env}, {"var", lock.vars}});
   return json;
+}
+
+namespace {
+
+std::vector<std::string> words_for(const Workload& workload) {
+  return workload.recording.empty() ? workload.command : std::vector{workload.recording};
 }
 
 Json json_of(const Origin& origin) {
@@ -156,7 +150,7 @@ Json json_of(const std::vector<Culprit>& culprits) {
                     {"image", culprit.bad_image.empty()
                                   ? Json()
                                   : Json{{"good", culprit.good_image}, {"bad", culprit.bad_image}}},
-                    {"finding", json_of(culprit.finding)}});
+                    {"finding", json_of_finding(culprit.finding)}});
   }
   return list;
 }
@@ -166,7 +160,7 @@ Json json_of(const std::vector<Culprit>& culprits) {
 std::string document_of(const RunResult& result, const std::string& label, const Workload& workload) {
   const Judgement& judgement = result.judgement;
   Json findings = Json::array();
-  for (const Finding& finding : judgement.findings) findings.push_back(json_of(finding));
+  for (const Finding& finding : judgement.findings) findings.push_back(json_of_finding(finding));
   Json peaks;
   for (const Metric metric : all_metrics) {
     peaks[std::string(name_of(metric))] =
@@ -192,8 +186,8 @@ std::string document_of(const RunResult& result, const std::string& label, const
        {"devices", json_of(judgement.cards)},
        {"mapped", json_of(trial.series.libraries)},
        {"virtual_reads", trial.series.virtual_reads ? json_of(*trial.series.virtual_reads) : Json()},
-       {"environment", json_of(result.environment, label)},
-       {"workload", workload.command},
+       {"environment", json_of_environment(result.environment, label)},
+       {"workload", words_for(workload)},
        {"log", trial.log.string()},
        {"log_tail", ran_as_asked(trial.ending) ? Json() : or_null(trial.log_tail)}});
 }
@@ -214,7 +208,7 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"command", "bisect"},
                  {"outcome", name_of(conclusion.outcome)},
                  {"reason", conclusion.reason},
-                 {"finding", result.finding ? json_of(*result.finding) : Json()},
+                 {"finding", result.finding ? json_of_finding(*result.finding) : Json()},
                  {"culprits", json_of(conclusion.culprits)},
                  {"suspects", json_of(conclusion.suspects)},
                  {"cleared", conclusion.cleared},
@@ -226,9 +220,9 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"steps", or_null(result.steps)},
                  {"seconds", rounded(result.seconds)},
                  {"bundle", nullptr},
-                 {"good", json_of(result.good, good_label)},
-                 {"bad", json_of(result.bad, bad_label)},
-                 {"workload", workload.command},
+                 {"good", json_of_environment(result.good, good_label)},
+                 {"bad", json_of_environment(result.bad, bad_label)},
+                 {"workload", words_for(workload)},
                  {"evidence", evidence},
                  {"log", or_null(result.log.string())},
                  {"log_tail", or_null(result.log_tail)}});
@@ -236,7 +230,7 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
 
 std::string document_of(const Lock& lock, const std::string& label) {
   Json document{{"schema", json_schema}};
-  document.update(json_of(lock, label));
+  document.update(json_of_environment(lock, label));
   return dumped(document);
 }
 

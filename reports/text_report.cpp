@@ -2,37 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "model/text.hpp"
 #include "model/units.hpp"
 #include "model/version.hpp"
 #include "reports/plot.hpp"
+#include "reports/text_parts.hpp"
 
 namespace membisect {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Names = std::vector<std::string>;
-
-class Rows {
- public:
-  /// Nothing for an empty text; further lines go under the first.
-  void add(std::string_view label, std::string_view text) {
-    if (text.empty()) return;
-    for (const std::string_view line : split(text, '\n'))
-      text_ += fmt::format("{:<10}{}\n", std::exchange(label, ""), printable(line));
-  }
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
-};
-
-std::string text_at(const Json& object, const char* key) {
-  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
-}
 
 std::string abridged(Names names) {
   constexpr std::size_t most = 8;
@@ -90,7 +71,13 @@ std::string forecast_text(const Json& forecast) {
                      counted(steps, "more step"), time.empty() ? "" : " (" + time + ")");
 }
 
-enum class Detail : std::uint8_t { brief, with_plot, with_plot_and_remedy };
+}  // namespace
+
+void Rows::add(std::string_view label, std::string_view text) {
+  if (text.empty()) return;
+  for (const std::string_view line : split(text, '\n'))
+    text_ += fmt::format("{:<10}{}\n", std::exchange(label, ""), printable(line));
+}
 
 void add_finding(Rows& rows, const Json& finding, Detail detail) {
   rows.add("Finding", finding_text(finding));
@@ -110,6 +97,14 @@ void add_finding(Rows& rows, const Json& finding, Detail detail) {
   rows.add("", plot_of(curve, finding["step"].is_string() ? "step" : "ms"));
 }
 
+void add_log(Rows& rows, const Json& document) {
+  if (text_at(document, "log_tail").empty()) return;
+  rows.add("Log", text_at(document, "log"));
+  rows.add("", text_at(document, "log_tail"));
+}
+
+namespace {
+
 void add_changes(Rows& rows, const char* label, const Json& changes) {
   const Json* previous = nullptr;
   for (const Json& change : changes) {
@@ -127,12 +122,6 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
       rows.add("", "these had to move with it: " + abridged(change["moved_with"]));
     previous = &change;
   }
-}
-
-void add_log(Rows& rows, const Json& document) {
-  if (text_at(document, "log_tail").empty()) return;
-  rows.add("Log", text_at(document, "log"));
-  rows.add("", text_at(document, "log_tail"));
 }
 
 std::string card_text(const Json& card) {

@@ -27,7 +27,7 @@ add_executable(unit_tests
   harness/probe_test.cpp harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
   model/model_test.cpp support/generated_series.cpp
   ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
-target_link_libraries(unit_tests PRIVATE bisect reports harness_worker test_support rapidcheck SQLiteCpp)
+target_link_libraries(unit_tests PRIVATE bisect reports workloads harness_worker test_support rapidcheck SQLiteCpp)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 add_custom_command(OUTPUT index/made
@@ -44,3 +44,7 @@ add_dependencies(e2e_tests membisect membisect-worker)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*Full* PROPERTIES TIMEOUT 1200)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER *Full* TEST_LIST full_tests
   PROPERTIES LABELS full TIMEOUT 3600 RUN_SERIAL ON)
+
+add_subdirectory(recording)
+add_subdirectory(reduce)
+add_subdirectory(snapshot)

@@ -84,10 +84,15 @@ class Reader : TomlReader {
 
   void read_workload(const std::string& name, const toml::node& node) {
     const toml::table& entries = table(node, "workload." + name);
-    allow_keys(entries, {"command", "requirements", "data", "network", "default"}, "[workload." + name + "]");
+    allow_keys(entries, {"command", "recording", "requirements", "data", "network", "default"},
+               "[workload." + name + "]");
     Workload workload{.folder = folder_};
     if (const toml::node* command = entries.get("command")) workload.command = texts(*command, "command");
-    if (workload.command.empty()) {
+    if (const toml::node* recording = entries.get("recording")) {
+      if (!workload.command.empty()) fail(*recording, "a workload is a command or a recording; remove one");
+      workload.recording =
+          (folder_ / expand_home(text(*recording, "recording"))).lexically_proximate(fs::current_path());
+    } else if (workload.command.empty()) {
       fail(node,
            fmt::format(R"([workload.{}] has no command; add one, such as command = ["python", "train.py"])",
                        name));

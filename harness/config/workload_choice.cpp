@@ -56,11 +56,13 @@ Workload choose_workload(const std::vector<std::string>& command, const std::str
   if (!command.empty() && !name.empty())
     throw UsageError("give either --workload or a command after --, not both");
   if (!command.empty()) return {.command = command, .folder = fs::current_path()};
+  std::error_code unreadable;
+  if (!config.workloads.contains(name) && fs::is_regular_file(name, unreadable)) return {.recording = name};
   if (config.workloads.empty()) {
     throw UsageError(name.empty()
                          ? "no workload; add the command after --, as in: -- python train.py"
-                         : fmt::format("--workload {0}: no membisect.toml defines it; add [workload.{0}], or "
-                                       "give the command after --",
+                         : fmt::format("--workload {0}: there is no such file, and no membisect.toml defines "
+                                       "it; add [workload.{0}], or give the command after --",
                                        name));
   }
   std::vector<std::string> names;

@@ -8,7 +8,8 @@
 
 namespace membisect {
 
-/// The command after `--`, else the workload of that name, else the configuration's only or default one.
+/// The command after `--`, else the workload or the file of that name, else the configuration's only or
+/// default one. A recording has no command yet.
 Workload choose_workload(const std::vector<std::string>& command, const std::string& name,
                          const Config& config);
 

@@ -82,7 +82,9 @@ std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patien
 }
 
 void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Patient* good) {
-  if (!ran_python(patient.trial.series) || (finding.step.empty() && finding.kind != Kind::peak)) {
+  if (!bench_.workload().recording.empty()) {
+    finding.why_no_site = "a replay has no source";
+  } else if (!ran_python(patient.trial.series) || (finding.step.empty() && finding.kind != Kind::peak)) {
     finding.held_by = {HolderKind::native, "native code"};
     finding.why_no_site = "lines are known only in Python programs";
   } else if (bench_.runs_in_place()) {

@@ -15,7 +15,8 @@ namespace membisect {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeClass, gpu, gpus, driver, is_virtual, gres, constraint, partition)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Runner, name, kind, host, container, image, cache, partition, patience,
                                    sbatch_options, container_options)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, folder, needs_network)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, folder, needs_network, recording,
+                                   is_being_recorded, variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CondaPackage, name, version, build, url, md5, depends)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PipPackage, version, url, donor, donor_stamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, reference, gives_python, unnamed)
@@ -34,7 +35,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, origin, machine, engine, has_slurm, n
                                    missing_data, free_disk)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Distribution, version, url, metadata, requirements, modules, from_conda)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Installed, python_version, python, conda, distributions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RawTrial, ending, problem, log_tail, seconds, series_text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RawTrial, ending, problem, log_tail, seconds, series_text, recording)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobResult, end, why, survey, tags, image_id, image_contents, installed,
                                    built, trial, log)
 

@@ -14,6 +14,6 @@ set_target_properties(probe PROPERTIES
   UNITY_BUILD OFF LINKER_LANGUAGE C OUTPUT_NAME membisect_probe LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
-foreach(file __init__.py adapters.py examiner.py imports.py loops.py references.py)
+foreach(file __init__.py adapters.py examiner.py imports.py loops.py recording.py references.py)
   configure_file(agent/${file} ${MEMBISECT_SUPPORT_DIR}/agent/${file} COPYONLY)
 endforeach()

@@ -6,6 +6,7 @@
 
 #include "harness/probe/cuda/cards.hpp"
 #include "harness/probe/diagnosis/diagnosis.hpp"
+#include "harness/probe/interpose.hpp"
 #include "harness/probe/python_api.hpp"
 #include "harness/probe/python_objects.hpp"
 #include "harness/probe/sampler.hpp"
@@ -28,6 +29,7 @@ std::int64_t first_sample_at = 0;
 std::int64_t time_spent = 0;
 std::int64_t counted_at = 0;
 std::int64_t last_step = 0;
+void (*watcher)(std::int64_t) = nullptr;
 
 /// Every iteration at first, then 64 samples each time the count doubles: under a thousand for ten million
 /// steps. When sampling has cost over 0.2 s and 1% of the run, the loops that are much quicker than a sample
@@ -95,10 +97,14 @@ std::int64_t add_loop(const LoopSource& source) {
 
 void always_sample_at(std::int64_t iteration) { last_step = iteration; }
 
+/// For the recorder, which is then told the id of each loop that begins an iteration.
+MEMBISECT_EXPORT void membisect_watch_loops(void (*watch)(std::int64_t)) { watcher = watch; }
+
 void enter_loop(std::int64_t id) { ++loops[id].entries; }
 
 void iterate_loop(std::int64_t id) {
   Loop& loop = loops[id];
+  if (watcher != nullptr) watcher(id);
   if (loop.iterations >= loop.next_sample) sample_loop(id);
   if (loop.source.is_diagnosed) diagnose_at(loop.iterations);
   ++loop.iterations;

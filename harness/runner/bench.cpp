@@ -114,9 +114,9 @@ std::optional<Measured> Bench::find_stored(const std::string& question, const Wa
 /// Nothing for a job that was picked up, and ran files that have changed since.
 std::optional<Measured> Bench::keep(const std::string& question, const Job& job, Delivery& delivery) {
   RawTrial& raw = delivery.result.trial;
-  TrialRecord record{
-      {0, raw.ending, raw.problem, raw.log_tail, job.log, raw.seconds, parse_series(raw.series_text)},
-      std::move(raw.series_text)};
+  TrialRecord record{{0, raw.ending, raw.problem, raw.log_tail, job.log, raw.seconds,
+                      parse_series(raw.series_text), std::move(raw.recording)},
+                     std::move(raw.series_text)};
   record.input_stamps = stamp_inputs(workload_, record.trial.series, delivery.files_as_of, job.own_folders);
   if (delivery.was_picked_up && !membisect::changed_input(workload_, record.input_stamps).empty())
     return std::nullopt;

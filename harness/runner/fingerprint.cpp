@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "harness/environments/builder.hpp"
+#include "harness/libtorch/companion.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "model/text.hpp"
@@ -65,6 +66,7 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
       limits.diagnosis,
       lock.is_virtual ? "virtual" : "real",
       workload.needs_network ? "online" : "",
+      companion_of(workload).empty() ? "" : companion_of(workload) + companion_digest(),
       place};
   for (const auto& [factor, value] : contents_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {

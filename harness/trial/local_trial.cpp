@@ -34,8 +34,8 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
                          {"NEPTUNE_MODE", "offline"},
                          {"CLEARML_OFFLINE_MODE", "1"},
                          {"MLFLOW_TRACKING_URI", "sqlite:///" + (plan.scratch / "mlflow.db").string()}};
-  for (const Settings& layer :
-       {plan.view == ViewKind::in_place ? Settings{} : offline, plan.built.variables, plan.lock.env}) {
+  for (const Settings& layer : {plan.view == ViewKind::in_place ? Settings{} : offline,
+                                plan.workload.variables, plan.built.variables, plan.lock.env}) {
     for (const auto& [name, value] : layer) variables[name] = value;
   }
   variables["PATH"] = plan.built.python.parent_path().string() + ":" + variables["PATH"];
@@ -69,6 +69,15 @@ void explain_failure(Trial& trial, const ExitStatus& status, bool kernel_has_kil
     lack = "the kernel killed the program for lack of memory";
   trial.ending = lack ? Ending::oom : Ending::crash;
   trial.problem = lack.value_or(how_it_failed(status));
+}
+
+void explain_failed_replay(Trial& trial) {
+  constexpr std::string_view mark = "ReplayError: ";
+  for (const ProcessSeries& process : trial.series.processes) {
+    for (const Raised& raised : process.raised) {
+      if (raised.text.starts_with(mark)) trial.problem = raised.text.substr(mark.size());
+    }
+  }
 }
 
 /// What was loaded in place of what was asked for, if anything.
@@ -153,6 +162,12 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
   write_file(series_file, header_line(command.folder) + origin_line(plan.origin) +
                               capacity_line(capacity_here(plan.limits.memory)) + gpu.lines_before());
 
+  const fs::path recording = plan.scratch / "recording";
+  if (plan.workload.is_being_recorded) {
+    write_file(recording, "");
+    command.environment["MEMBISECT_RECORDING"] = recording;
+  }
+
   const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
   Monitor monitor(series_file, plan.limits, [&] { return gpu.has_gone_astray(); });
   const std::int64_t earlier_kills = kernel_oom_kills();
@@ -178,6 +193,7 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
     trial.problem =
         "the program went over the memory limit of " + format_size(plan.limits.memory.value_or(0));
   if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_oom_kills() > earlier_kills);
+  if (trial.ending == Ending::crash && !plan.workload.recording.empty()) explain_failed_replay(trial);
   if (trial.ending == Ending::timeout)
     trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
   gpu.check(trial);
@@ -185,7 +201,8 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);
   }
-  return RawTrial{trial.ending, trial.problem, trial.log_tail, seconds, std::move(series_text)};
+  return RawTrial{trial.ending, trial.problem,          trial.log_tail,
+                  seconds,      std::move(series_text), read_file(recording).value_or("")};
 }
 
 }  // namespace membisect

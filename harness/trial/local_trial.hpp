@@ -33,6 +33,7 @@ struct RawTrial {
   std::string log_tail;
   Seconds seconds = 0;
   std::string series_text;
+  std::string recording;
 };
 
 /// The value for LD_PRELOAD. The probe goes first, so that it sees the calls that an allocator of the user's

@@ -5,6 +5,7 @@
 
 #include "harness/job/kit.hpp"
 #include "harness/job/messages.hpp"
+#include "harness/libtorch/companion.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
@@ -106,9 +107,12 @@ JobResult ContainerSteps::run_anew(Job job, Progress& progress) const {
 
 JobResult ContainerSteps::run(Job job, Progress& progress) const {
   if (job.task == Task::trial) return run_anew(std::move(job), progress);
-  const std::string question = job.task == Task::read_image ? ""
-                                                            : software_digest(installable(job.lock)) +
-                                                                  (job.needs_exact_python ? "exact" : "");
+  std::string question;
+  if (job.task != Task::read_image) {
+    question = software_digest(installable(job.lock)) + (job.needs_exact_python ? "exact" : "");
+    if (const std::string name = companion_of(job.workload); !name.empty())
+      question += name + companion_digest();
+  }
   const fs::path file = layers_ / "answers" /
                         digest(fmt::format("{} {} {}", static_cast<int>(job.task), question,
                                            join(job.runner.container_options)));

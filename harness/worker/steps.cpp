@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/environments/pythons.hpp"
+#include "harness/libtorch/companion.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
@@ -59,7 +60,13 @@ JobResult build(const Job& job, const fs::path& scratch, Progress& progress) {
   const auto built = Builder(uv, cache_folder(), scratch, progress).build(lock, job.label);
   if (const auto* refused = std::get_if<Unavailable>(&built))
     return {JobEnd::unavailable, "it does not install:\n" + refused->why};
-  return {.built = std::get<BuiltEnvironment>(built)};
+  JobResult result{.built = std::get<BuiltEnvironment>(built)};
+  if (const std::string name = companion_of(job.workload); !name.empty()) {
+    const auto library = build_companion(name, result.built, scratch, progress);
+    if (const auto* refused = std::get_if<Unavailable>(&library)) return {JobEnd::unavailable, refused->why};
+    result.built.variables[companion_variable] = std::get<fs::path>(library);
+  }
+  return result;
 }
 
 JobResult run_trial(const Job& job, const fs::path& scratch, Progress& progress) {

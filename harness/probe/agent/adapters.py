@@ -36,6 +36,8 @@ class Adapters:
         if "MEMBISECT_VIRTUAL_GPU" in os.environ:
             self.waiting["torch.cuda"] = lambda _: _shadow().install(is_library)
             self.waiting["torch._dynamo"] = lambda _: _shadow().hide_from_compiler()
+        if "MEMBISECT_RECORDING" in os.environ:
+            self.waiting["torch"] = lambda _: import_module(".recording", __package__).start()
 
     def apply(self) -> None:
         for name in [name for name in self.waiting if sys.modules.get(name) is not None]:

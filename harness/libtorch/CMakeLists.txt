@@ -1,0 +1,1 @@
+membisect_part(harness_libtorch SOURCES companion.cpp USES harness_environments)

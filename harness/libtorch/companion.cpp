@@ -1,0 +1,136 @@
+#include "harness/libtorch/companion.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/environments/micromamba.hpp"
+#include "harness/system/cache_entry.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/system/process.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+/// Finds it without the seconds that importing it takes.
+constexpr const char* where_is_torch =
+    "import sys; sys.path[:] = filter(None, sys.path)\n"
+    "import importlib.util as util, os\n"
+    "print(os.path.dirname(util.find_spec('torch').origin))";
+
+std::string version_in(const std::string& version_file) {
+  for (const std::string_view line : split(version_file, '\n')) {
+    if (const auto parts = split(line, '\''); line.starts_with("__version__") && parts.size() == 3)
+      return std::string(parts[1]);
+  }
+  return "";
+}
+
+/// By the mangled name of a constructor that takes a std::string.
+bool has_old_abi(const fs::path& libc10) {
+  return contains(read_file(libc10).value_or(""), "_ZN3c105ErrorC1ENS_14SourceLocationESs");
+}
+
+OrUnavailable<fs::path> find_compiler(const fs::path& scratch, Progress& progress) {
+  for (const std::string& name : {environment_variable("CXX"), std::string("g++"), std::string("c++")}) {
+    if (auto path = find_in_path(name, environment_variable("PATH"))) return *path;
+  }
+  if (!has_micromamba())
+    return Unavailable{"recordings need a C++ compiler where they run; install g++ or micromamba there"};
+  const fs::path prefix = cache_folder() / "compiler";
+  const auto refused = ensure_cache_entry(prefix, [&]() -> std::optional<Unavailable> {
+    progress.activity("installing a C++ compiler");
+    const auto packages = micromamba_solve({"gxx=12"}, CondaBuilds::cpu, scratch);
+    if (const auto* unsolved = std::get_if<Unavailable>(&packages)) return *unsolved;
+    return micromamba_install(std::get<0>(packages), prefix, scratch);
+  });
+  if (refused) return Unavailable{"there is no g++ here, and none could be installed:\n" + refused->why};
+  return prefix / "bin/g++";
+}
+
+std::string first_error_in(const std::string& output) {
+  for (const std::string_view line : split(output, '\n')) {
+    if (contains(line, "error")) return std::string(line.substr(0, 400));
+  }
+  return last_lines(output, 1);
+}
+
+}  // namespace
+
+std::string companion_of(const Workload& workload) {
+  if (workload.is_being_recorded) return "recorder";
+  return workload.recording.empty() ? "" : "replayer";
+}
+
+const std::string& companion_digest() {
+  static const std::string all = [] {
+    std::set<std::string> parts;
+    for (const auto& entry : fs::recursive_directory_iterator(support_file("libtorch"))) {
+      if (entry.path().extension().string().ends_with("pp"))
+        parts.insert(read_file(entry.path()).value_or(""));
+    }
+    return digest(join({parts.begin(), parts.end()}));
+  }();
+  return all;
+}
+
+OrUnavailable<fs::path> build_companion(const std::string& name, const BuiltEnvironment& built,
+                                        const fs::path& scratch, Progress& progress) {
+  Command search{{built.python, "-c", where_is_torch}};
+  for (const auto& [variable, value] : built.variables) search.environment[variable] = value;
+  const Output found = run_captured(search, 60);
+  if (!found.status.succeeded())
+    return Unavailable{"recordings need torch, and it has none; add torch to it"};
+  const fs::path torch = last_lines(found.out, 1);
+  const std::string version_file = read_file(torch / "version.py").value_or("");
+  const std::string version = version_in(version_file);
+  const auto release = Version::parse(major_minor(version));
+  if (release && *release < Version::parse("2.0").value())
+    return Unavailable{"recordings need torch 2.0 or later, and it has " + version};
+
+  const fs::path operators = torch / "lib/libtorch_cpu.so";
+  const fs::path core = torch / "lib/libc10.so";
+  std::error_code missing;
+  const std::string identity =
+      fmt::format("{} {} {}", companion_digest(), version_file, fs::file_size(operators, missing));
+  const fs::path folder = cache_folder() / "companions" / (name + "-" + digest(identity));
+  const fs::path library = folder / fmt::format("libmembisect_{}.so", name);
+  const auto refused = ensure_cache_entry(folder, [&]() -> std::optional<Unavailable> {
+    const auto compiler = find_compiler(scratch, progress);
+    if (const auto* none = std::get_if<Unavailable>(&compiler)) return *none;
+    progress.activity(fmt::format("compiling the {} for torch {}", name, version));
+    const fs::path sources = support_file("libtorch");
+    fs::create_directories(folder);
+    // No run path: torch's libraries are loaded before it, from whichever environment has this build.
+    Command command{{std::get<fs::path>(compiler),
+                     release && *release < Version::parse("2.6").value() ? "-std=c++17" : "-std=c++2a",
+                     "-O1",
+                     "-w",
+                     "-shared",
+                     "-fPIC",
+                     "-fvisibility=hidden",
+                     "-s",
+                     "-pipe",
+                     fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", !has_old_abi(core)),
+                     "-I" + sources.string(),
+                     "-I" + (torch / "include").string(),
+                     "-I" + (torch / "include/torch/csrc/api/include").string(),
+                     sources / (name + ".cpp"),
+                     sources / "libzstd.a",
+                     operators,
+                     core,
+                     "-Wl,--exclude-libs,ALL",
+                     "-o",
+                     library}};
+    command.environment["TMPDIR"] = scratch;
+    const Output output = run_captured(command);
+    if (output.status.succeeded()) return std::nullopt;
+    return Unavailable{fmt::format("the {} does not compile against torch {}: {}", name, version,
+                                   first_error_in(output.errors))};
+  });
+  if (refused) return *refused;
+  return library;
+}
+
+}  // namespace membisect
