@@ -87,6 +87,20 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
   app.footer(examples);
 }
 
+void add_bundle_options(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--no-reduce", arguments.no_reduce, "Write no reproducer");
+  app.add_option("--out", arguments.out, "The folder for the bundle or the report");
+}
+
+void add_matrix(CLI::App& app, Arguments& arguments) {
+  CLI::App& matrix =
+      *app.add_subcommand("matrix", "Compare each workload in each environment with its baseline");
+  matrix.callback([&arguments] { arguments.subcommand = Subcommand::matrix; });
+  add_matrix_options(matrix, arguments.matrix);
+  add_bundle_options(matrix, arguments);
+  add_trial_options(matrix, arguments);
+}
+
 void add_bisect(CLI::App& app, Arguments& arguments) {
   CLI::App& bisect = *app.add_subcommand(
       "bisect", "Find the change between two environments that brings the growth (the default)");
@@ -108,7 +122,7 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false);
   bisect.add_flag("--fresh", arguments.fresh, "Use no stored trial");
-  bisect.add_flag("--no-reduce")->description("Write no reproducer (this version writes none)");
+  add_bundle_options(bisect, arguments);
   add_trial_options(bisect, arguments);
 }
 
@@ -170,7 +184,8 @@ void add_doctor(CLI::App& app, Arguments& arguments) {
 
 /// Puts the subcommand first, where the parser wants it, and supplies the default one.
 void lead_with_subcommand(std::vector<std::string>& words) {
-  const std::vector<std::string> names{"bisect", "run", "record", "inspect", "report", "env", "doctor"};
+  const std::vector<std::string> names{"bisect",  "run",    "record", "matrix",
+                                       "inspect", "report", "env",    "doctor"};
   std::size_t at = 0;
   while (at < words.size() &&
          (words[at] == "--json" || words[at].starts_with("--state") || words[at].starts_with("--config"))) {
@@ -219,6 +234,7 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   add_bisect(app, arguments);
   add_run(app, arguments);
   add_record(app, arguments);
+  add_matrix(app, arguments);
   add_inspect(app, arguments);
   add_report(app, arguments);
   add_env(app, arguments);

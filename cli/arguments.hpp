@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "cli/matrix_arguments.hpp"
 #include "harness/gpu/placement.hpp"
 #include "model/finding.hpp"
 #include "model/trial.hpp"
 
 namespace membisect {
 
-enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor, record, inspect };
+enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor, record, inspect, matrix };
 
 struct Arguments {
   Subcommand subcommand = Subcommand::bisect;
@@ -31,6 +32,10 @@ struct Arguments {
   std::optional<Metric> metric;
   bool fresh = false;
   std::vector<std::string> images;
+  bool no_reduce = false;
+  std::string out;
+
+  MatrixArguments matrix;
 
   std::string environment;
   Bytes min_growth = mib;

@@ -1,7 +1,6 @@
-#include "bisect/bisection.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
-#include "reports/json_report.hpp"
+#include "cli/stored_bisect.hpp"
 #include "reports/terminal_progress.hpp"
 
 namespace membisect {
@@ -20,10 +19,10 @@ int bisect_command(const Arguments& arguments) {
   Store store(arguments.state);
   TerminalProgress progress;
   Bench bench(workload, std::move(resources), store, progress);
-  const BisectResult result = bisect(options, bench, progress);
+  const auto [result, stored] = bisect_and_store(options, arguments, bench, store, progress);
   bench.finish();
   progress.clear();
-  show(store.add_result(document_of(result, options.good.label, options.bad.label, workload)), arguments);
+  show(stored, arguments);
   const Outcome outcome = result.conclusion.outcome;
   return outcome == Outcome::inconclusive || outcome == Outcome::confounded ? exit_code::cannot_tell
                                                                             : exit_code::answered;

@@ -45,6 +45,7 @@ gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*Full* PROPE
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER *Full* TEST_LIST full_tests
   PROPERTIES LABELS full TIMEOUT 3600 RUN_SERIAL ON)
 
+add_subdirectory(matrix)
 add_subdirectory(recording)
 add_subdirectory(reduce)
 add_subdirectory(snapshot)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bisect/bisection.hpp"
+#include "cli/arguments.hpp"
+
+namespace membisect {
+
+struct StoredBisect {
+  BisectResult result;
+  StoredResult stored;
+};
+
+/// Searches and stores the result. `arguments` say whether and where a bundle is written.
+StoredBisect bisect_and_store(const BisectOptions& options, const Arguments& arguments, Bench& bench,
+                              Store& store, Progress& progress);
+
+}  // namespace membisect
