@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "model/environment.hpp"
 #include "model/series.hpp"
@@ -35,6 +36,17 @@ constexpr bool ran_as_asked(Ending ending) {
 /// Running out of memory is a measurement too: a lower bound on what the program needs.
 constexpr bool is_measurement(Ending ending) { return ran_as_asked(ending) || ending == Ending::oom; }
 
+/// A program that a trial runs in place of the workload's own.
+struct Script {
+  static constexpr const char* name = "repro.py";
+
+  std::string source;
+  std::vector<std::string> command;  // with `name` among its words; empty when there is no script
+  bool needs_folder = false;         // the working folder; else it starts in an empty one
+  bool is_confined = true;           // it can write only to scratch space, and has no network
+  bool is_probed = true;
+};
+
 /// How much of the workload to watch. With none of these set, all of it.
 struct Limits {
   std::optional<std::int64_t> steps;
@@ -45,6 +57,7 @@ struct Limits {
   bool until_settled = false;  // stop a long job once growth is clear, or has long been absent
   std::optional<Bytes> memory;
   std::string diagnosis;  // makes it a diagnostic run, with this plan
+  Script script;
 };
 
 /// One run of the workload in one environment.
