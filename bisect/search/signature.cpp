@@ -138,8 +138,8 @@ std::optional<Signature> peak_signature(const Trial& good, const Trial& bad, con
     if (!low || !high || (bad.series.virtual_reads && metric > Metric::cuda_pinned)) continue;
     // Where both ends leak, their peaks differ by as much as leaks that count as alike.
     const Bytes allowance = std::min(largest_leak(good, metric), largest_leak(bad, metric)) / 2;
-    if (!peak_margin(metric).separates(static_cast<double>(low->own),
-                                       static_cast<double>(high->own - allowance)))
+    const Margin margin = focus.peak_gap > 0 ? Margin{focus.peak_gap, 0} : peak_margin(metric);
+    if (!margin.separates(static_cast<double>(low->own), static_cast<double>(high->own - allowance)))
       continue;
     // A card's reserve that is higher with no more allocated in it is what fragmentation is.
     if (metric == Metric::cuda_reserved && best && best->finding.metric == Metric::cuda_allocated &&

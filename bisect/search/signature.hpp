@@ -20,6 +20,7 @@ struct Signature {
 struct Focus {
   std::optional<Metric> metric;
   std::string step_loop;
+  Bytes peak_gap = 0;  // by which two peaks must differ, when the caller knows their noise
 };
 
 /// How `bad` is clearly worse than `good`, if it is.

@@ -175,6 +175,15 @@ std::optional<Installed> Bench::inspect(const Lock& lock, const std::string& lab
   return result.end == JobEnd::done ? std::optional(std::move(result.installed)) : std::nullopt;
 }
 
+std::optional<BuiltEnvironment> Bench::build_here(const Lock& lock, const std::string& label) {
+  const auto ordered = order_for(Task::build, {.lock = lock, .label = label});
+  const auto* order = std::get_if<Order>(&ordered);
+  if (order == nullptr || order->sites[0].runner.kind != RunnerKind::local || !order->job.image.empty())
+    return std::nullopt;
+  JobResult result = fleet_.ask(order->job, {{order->sites[0].runner}});
+  return result.end == JobEnd::done ? std::optional(std::move(result.built)) : std::nullopt;
+}
+
 std::string Bench::changed_input() const {
   for (const Settings& stamps : inputs_) {
     if (std::string path = membisect::changed_input(workload_, stamps); !path.empty()) return path;

@@ -63,6 +63,9 @@ class Bench {
   /// What is on disk in a lock's environment.
   std::optional<Installed> inspect(const Lock& lock, const std::string& label);
 
+  /// The lock's environment, when its trials run on this machine itself and in no container.
+  std::optional<BuiltEnvironment> build_here(const Lock& lock, const std::string& label);
+
   /// A file that has changed since some trial of this bench read it, or nothing.
   [[nodiscard]] std::string changed_input() const;
 

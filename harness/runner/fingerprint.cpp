@@ -68,6 +68,10 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
       workload.needs_network ? "online" : "",
       companion_of(workload).empty() ? "" : companion_of(workload) + companion_digest(),
       place};
+  if (const Script& script = limits.script; !script.command.empty()) {
+    parts.push_back(fmt::format("{} {} {} {}", shell_quoted(script.command), script.needs_folder,
+                                script.is_probed, script.source));
+  }
   for (const auto& [factor, value] : contents_of(lock)) parts.push_back(factor + value);
   for (const auto& [name, value] : inherited_environment()) {
     if (!is_incidental(name)) parts.push_back(fmt::format("{}={}", name, value));

@@ -170,6 +170,14 @@ StoredResult Store::add_result(const std::string& document) {
   });
 }
 
+void Store::amend_result(std::int64_t id, const std::string& document) {
+  writing(*database_, [&] {
+    SQLite::Statement update(*database_, "UPDATE results SET document = ? WHERE id = ?");
+    SQLite::bind(update, document, id);
+    return update.exec();
+  });
+}
+
 std::vector<StoredResult> Store::results() {
   std::vector<StoredResult> found;
   SQLite::Statement rows(*database_, "SELECT id, created, document FROM results ORDER BY id");

@@ -53,6 +53,10 @@ class Store {
                                         const std::function<bool(const Settings&)>& accept);
 
   StoredResult add_result(const std::string& document);
+
+  /// Replaces a result's document, as when its bundle has been written.
+  void amend_result(std::int64_t id, const std::string& document);
+
   std::vector<StoredResult> results();
 
  private:
