@@ -11,6 +11,15 @@ constexpr const char* folder_variable = "MEMBISECT_VIRTUAL_GPU";
 constexpr const char* state_file = "state";
 constexpr const char* messages_folder = "messages";
 
+/// Names a file of Placings, by which a replay has its segments in the order that a real driver gave them.
+constexpr const char* placings_variable = "MEMBISECT_VIRTUAL_GPU_PLACINGS";
+
+/// Where the next cudaMalloc goes, if it is of that size.
+struct Placing {
+  std::uint64_t size;
+  std::uint64_t offset;
+};
+
 constexpr int most_devices = 16;
 
 /// What prepare_virtual_gpu planned. Versions are encoded as each library's own call returns them.

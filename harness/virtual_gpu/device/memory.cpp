@@ -2,8 +2,12 @@
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 #include <span>
 
@@ -26,6 +30,21 @@ struct Range {
   int device;
 };
 
+/// The offset that the file of placings has for this allocation, or 0.
+std::size_t planned_offset(std::size_t size) {
+  static std::size_t used = 0;
+  const char* path = std::getenv(placings_variable);
+  const long file = path == nullptr ? -1 : syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  Placing next{};
+  const bool matches =
+      syscall(SYS_pread64, file, &next, sizeof next, used * sizeof next) == sizeof next && next.size == size;
+  close(static_cast<int>(file));
+  if (!matches) return 0;
+  ++used;
+  return next.offset < arena().size / 2 ? next.offset : 0;
+}
+
 /// Sorted by address.
 class Ranges {
  public:
@@ -34,15 +53,16 @@ class Ranges {
     return insert(range);
   }
 
-  /// Takes the lowest gap in the arena, so that every run has the same order of addresses. PyTorch's
-  /// allocator breaks ties by that order.
+  /// Takes the lowest gap in the arena from the planned offset on, so that every run has the same order of
+  /// addresses. PyTorch's allocator breaks ties by that order.
   void* place(Range range, std::size_t alignment) {
     const auto [start, size] = arena();
     const Locked locked(lock_);
-    range.start = round_up(reinterpret_cast<std::uintptr_t>(start), device_page);
+    range.start = round_up(reinterpret_cast<std::uintptr_t>(start), device_page) +
+                  round_up(planned_offset(range.size), alignment);
     for (const Range& taken : all()) {
       if (range.start + range.size <= taken.start) break;
-      range.start = round_up(taken.start + taken.size, alignment);
+      range.start = std::max(range.start, round_up(taken.start + taken.size, alignment));
     }
     if (range.start + range.size <= reinterpret_cast<std::uintptr_t>(start) + size && insert(range)) {
       return reinterpret_cast<void*>(range.start);
