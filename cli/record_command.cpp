@@ -1,8 +1,104 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include "cli/commands.hpp"
+#include "cli/session.hpp"
 #include "model/errors.hpp"
+#include "reports/recording_report.hpp"
+#include "reports/terminal_progress.hpp"
+#include "workloads/fidelity.hpp"
+#include "workloads/recording/file.hpp"
+#include "workloads/replay.hpp"
 
 namespace membisect {
+namespace {
 
-int record_command(const Arguments& /*arguments*/) { throw Failure("this build cannot record"); }
+/// Before the run, which may take long.
+void check_destination(const fs::path& file) {
+  std::error_code absent;
+  if (fs::exists(file, absent) && !(fs::is_regular_file(file) && (fs::is_empty(file) || is_recording(file))))
+    throw UsageError(fmt::format("-o {}: that is not a recording, so it is not replaced; give another name",
+                                 file.string()));
+  if (access(fs::absolute(file).parent_path().c_str(), W_OK) != 0)
+    throw UsageError(
+        fmt::format("-o {}: its folder does not exist or cannot be written; give another", file.string()));
+}
+
+/// Leaves the problem in `result` when there is no recording to be had.
+void write_recording(RecordResult& result, const recording::StepChoice& choice, const Arguments& arguments) {
+  const Scratch scratch(fs::path(arguments.state) / "replays");
+  const fs::path raw = scratch.path() / "raw";
+  const fs::path finished = scratch.path() / "finished";
+  write_file(raw, recording::first_line() + std::exchange(result.original.recording, {}));
+  try {
+    recording::finish_recording(raw, choice, finished);
+    const recording::Outline outline = recording::outline_of(finished);
+    if (outline.steps() == 0) throw recording::Unreadable("would have no whole step");
+    if (outline.calls == 0)
+      throw recording::Unreadable("would be empty: the program called no operator of torch");
+    result.steps = outline.steps();
+    result.ranks = outline.header.ranks;
+    result.calls = outline.calls;
+    result.can_repeat = outline.can_repeat();
+    for (const auto& [what, stand_in] : outline.header.gaps) result.gaps.emplace_back(what, stand_in);
+  } catch (const recording::Unreadable& error) {
+    result.problem = std::string("the recording ") + error.what();
+    return;
+  }
+  write_file(arguments.file, read_file(finished).value());
+  result.file = arguments.file;
+  result.bytes = static_cast<Bytes>(fs::file_size(finished));
+}
+
+}  // namespace
+
+int record_command(const Arguments& arguments) {
+  const Config config = load_config(arguments);
+  Workload workload = workload_of(arguments, config);
+  if (!workload.recording.empty())
+    throw UsageError(fmt::format("{} is a replay already; give the program after --", workload.recording));
+  workload.is_being_recorded = true;
+  const EnvSpec spec = checked_env(arguments.environment, "ENV", config, workload);
+  check_destination(arguments.file);
+  Store store(arguments.state);
+  TerminalProgress progress;
+  const auto measure = [&](const Workload& what, const Limits& limits, const std::string& label) {
+    Bench bench(what, resources_of(arguments, config), store, progress);
+    const Lock lock = bench.resolve_ends({spec}, arguments.gpus)[0];
+    const Trial trial = bench.measure_ends({{lock, limits, Reuse::never, label}})[0].trial;
+    bench.finish();
+    return std::pair(lock, trial);
+  };
+
+  RecordResult result;
+  Limits limits = arguments.limits;
+  limits.until_settled = !limits.steps && !limits.duration;
+  std::tie(result.environment, result.original) = measure(workload, limits, spec.label);
+  const Series& series = result.original.series;
+  const auto choice = choose_steps(series, limits);
+  if (!choice)
+    result.problem = "the program ran no loop to take for its steps; name one with --step";
+  else if (result.original.ending != Ending::mismatch)
+    write_recording(result, *choice, arguments);
+
+  if (!result.file.empty()) {
+    const Loop& loop = std::ranges::find(series.processes, choice->process, &ProcessSeries::pid)
+                           ->loops.at(choice->loops.at(choice->process));
+    result.step = loop.place();
+    // With the program's requirements, so that no other environment is built.
+    const Workload replay = replay_of({.requirements = workload.requirements, .recording = result.file}, {},
+                                      arguments.state, progress);
+    result.replay =
+        measure(replay, {.timeout = limits.timeout, .memory = limits.memory}, "the replay").second;
+    if (ran_as_asked(result.replay->ending)) {
+      const bool is_whole = result.original.ending == Ending::exit;
+      result.agreements = compare_replay(series, *choice, result.replay->series, result.steps, is_whole);
+    }
+  }
+  progress.clear();
+  const std::string document = document_of(result, spec.label);
+  print(arguments.json ? document : text_of_record(document));
+  return result.agreements.empty() ? exit_code::cannot_tell : exit_code::answered;
+}
 
 }  // namespace membisect

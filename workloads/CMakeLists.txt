@@ -1,11 +1,37 @@
 find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
 
-set(format recording/encoding.cpp recording/file.cpp)
-membisect_part(workloads SOURCES ${format} replay.cpp USES harness_system harness_verdict PRIVATE ${ZSTD_ARCHIVE})
+set(format recording/contents.cpp recording/encoding.cpp recording/file.cpp)
+membisect_part(workloads
+  SOURCES ${format} fidelity.cpp recording/finishing.cpp recording/outline.cpp replay.cpp
+  USES harness_system harness_verdict
+  PRIVATE ${ZSTD_ARCHIVE})
 add_subdirectory(snapshot)
 
 # The recorder and the replayer are installed as source, with all that they need but LibTorch.
 set(companions ${MEMBISECT_SUPPORT_DIR}/libtorch)
 configure_file(${ZSTD_ARCHIVE} ${companions}/libzstd.a COPYONLY)
 configure_file(${ZSTD_INCLUDE_DIR}/zstd.h ${companions}/zstd.h COPYONLY)
+if(EXISTS ${ZSTD_INCLUDE_DIR}/zstd_errors.h)
+  configure_file(${ZSTD_INCLUDE_DIR}/zstd_errors.h ${companions}/zstd_errors.h COPYONLY)
+endif()
+configure_file(libtorch/replay.py ${companions}/replay.py COPYONLY)
+configure_file(recording/events.hpp ${companions}/workloads/recording/events.hpp COPYONLY)
+
+# Writes NAME.cpp, which includes the sources, so that LibTorch's headers are read once.
+function(companion name)
+  set(text "")
+  list(TRANSFORM ARGN PREPEND libtorch/)
+  foreach(source ${format} libtorch/settings.cpp libtorch/tensors.cpp ${ARGN})
+    string(APPEND text "#include \"workloads/${source}\"\n")
+    configure_file(${source} ${companions}/workloads/${source} COPYONLY)
+    string(REPLACE .cpp .hpp header ${source})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${header})
+      configure_file(${header} ${companions}/workloads/${header} COPYONLY)
+    endif()
+  endforeach()
+  file(CONFIGURE OUTPUT ${companions}/${name}.cpp CONTENT "${text}")
+endfunction()
+
+companion(recorder call_reader.cpp recorder.cpp recorder_entry.cpp tracker.cpp)
+companion(replayer caller.cpp player.cpp replayer_entry.cpp stage.cpp)

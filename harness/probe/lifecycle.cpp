@@ -9,6 +9,7 @@
 #include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/file_hooks.hpp"
 #include "harness/probe/gauges.hpp"
+#include "harness/probe/interpose.hpp"
 #include "harness/probe/loops.hpp"
 #include "harness/probe/python_bridge.hpp"
 #include "harness/probe/sampler.hpp"
@@ -28,12 +29,16 @@ void after_fork_in_child() {
   restart_loops_after_fork();
 }
 
+void read_plans() {
+  if (const char* steps = getenv("MEMBISECT_STEPS")) always_sample_at(next_number(steps));
+  read_diagnosis_plan();
+}
+
 __attribute__((constructor)) void on_load() {
   if (!open_series()) return;
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
   start_watching_files();
-  if (const char* steps = getenv("MEMBISECT_STEPS")) always_sample_at(next_number(steps));
-  read_diagnosis_plan();
+  read_plans();
   start_sampling();
   attach_to_python();
 }
@@ -45,4 +50,14 @@ __attribute__((destructor)) void on_unload() {
 }
 
 }  // namespace
+
+/// For the reducer, whose forked process is to count as a new program, with the settings that its environment
+/// has now.
+MEMBISECT_EXPORT void membisect_start_afresh() {
+  restart_series_after_fork();
+  if (!open_series()) return;
+  set_identity({own_identity().rank, false});
+  read_plans();
+}
+
 }  // namespace membisect::probe

@@ -15,7 +15,7 @@ namespace membisect::recording {
 using Number = std::int64_t;
 using Numbers = std::vector<Number>;
 
-/// A tensor, by the order of its appearance from 1. A storage goes by the first tensor that had it.
+/// A tensor, by the order of its appearance from 1.
 enum class Id : Number { none = 0 };
 using Ids = std::vector<Id>;
 
@@ -91,6 +91,11 @@ struct Operator {
   auto fields() { return std::tie(name, overload, parameters); }
 };
 
+/// These are neither recorded nor replayed.
+inline bool touches_files(const std::string& callee) {
+  return callee == "aten::from_file" || callee == "aten::save" || callee == "aten::_print";
+}
+
 struct Call {
   Number callee = 0;
   std::vector<Value> arguments;
@@ -102,11 +107,11 @@ struct Call {
 /// A tensor that no recorded operator made. A known id is given the new storage, as by `tensor.data = ...`.
 struct Input {
   Output tensor;
-  Id storage = Id::none;    // one that is held, or else a new one under this id
-  Number bytes = 0;         // of a new storage; -1 for one that is held
+  Id alias = Id::none;      // a tensor whose storage it shares
+  Number bytes = 0;         // of its own storage, otherwise
   bool is_foreign = false;  // not from torch's allocator, as with NumPy's arrays
 
-  auto fields() { return std::tie(tensor, storage, bytes, is_foreign); }
+  auto fields() { return std::tie(tensor, alias, bytes, is_foreign); }
 };
 
 /// Names the gradient that a backward pass left in a tensor.
@@ -134,16 +139,18 @@ struct Contents {
   Number most = 0;
   Number distinct = 0;
   bool is_descending = false;
+  Number sum = -1;  // only of lengths and counts
 
-  auto fields() { return std::tie(id, least, count_of_least, next, most, distinct, is_descending); }
+  auto fields() { return std::tie(id, least, count_of_least, next, most, distinct, is_descending, sum); }
 };
 
 /// Makes gradients flow from the outputs to the inputs of something that cannot be replayed.
 struct Link {
   Ids inputs;
   Ids outputs;
+  Ids saved;  // for its backward pass
 
-  auto fields() { return std::tie(inputs, outputs); }
+  auto fields() { return std::tie(inputs, outputs, saved); }
 };
 
 struct Backward {
@@ -194,8 +201,7 @@ struct Action {
     step,  // one begins
     end,   // the last step is whole, and nothing follows
     drop,
-    hold_storage,
-    drop_storage,
+
     require_grad,
     require_no_grad,
     empty_cache,
@@ -221,8 +227,7 @@ struct Hint {
   enum class Kind : std::uint8_t {
     iteration,  // of loop `number`; `count` is how many began, since those without events leave no hint
     released,   // Python has let go of the tensor, which lives on
-    orphaned,   // the storage lives on without a known tensor
-    pinned,     // the storage may be kept by something that is not replayed
+    revived,    // it is used again, so it was not dropped
     rank,
     last = rank
   };
@@ -238,6 +243,15 @@ struct Hint {
 /// The position of each is its tag in the file.
 using Event = std::variant<Header, Operator, Call, Input, Gradient, SetGradient, Contents, Link, Backward,
                            Setting, Action, Group, Hint>;
+
+/// Steps that can be played again after their last: `first` up to but not `end`, counted from 0. In each
+/// further round, the ids above `threshold` are `shift` higher.
+struct Repeat {
+  Number first = 0;
+  Number end = 0;
+  Number threshold = 0;
+  Number shift = 0;
+};
 
 inline bool is(const Event& event, Action::Kind kind) {
   const auto* action = std::get_if<Action>(&event);

@@ -6,6 +6,7 @@ import atexit
 import ctypes
 import functools
 import os
+import threading
 from typing import Any, Callable, Iterable
 
 import torch
@@ -79,6 +80,51 @@ def _note_group(made: object, size: int, rank: int | None, ranks: list[int], *_:
     _recorder.membisect_group(ctypes.c_int64(address), rank or 0, *_array(ranks or range(size)))
 
 
+class _Thread(threading.local):
+    saved: tuple[object, ...] = ()
+
+
+def _watch_functions() -> None:
+    """A custom autograd function's forward operators are recorded; this adds what it joins and saves."""
+    thread = _Thread()
+    function = torch.autograd.Function
+    apply = function.apply.__func__
+
+    def apply_and_link(cls: type, *args: object, **kwargs: object) -> object:
+        outer, thread.saved = thread.saved, ()
+        try:
+            result = apply(cls, *args, **kwargs)
+            _recorder.membisect_link(
+                cls.__name__.encode(),
+                *_tensors(each for each in args if isinstance(each, torch.Tensor) and each.requires_grad),
+                *_tensors(result if isinstance(result, tuple) else (result,)),
+                *_tensors(thread.saved),
+            )
+            return result
+        finally:
+            thread.saved = outer
+
+    function.apply = classmethod(functools.wraps(apply)(apply_and_link))
+    context = torch.autograd.function.FunctionCtx
+    _after(context, "save_for_backward", lambda _, __, *saved: setattr(thread, "saved", saved))
+
+
+def _watch_data() -> None:
+    """`kept.append(loss.data)` keeps memory, and `parameter.data = ...` frees it, with no operator."""
+    data = torch.Tensor.data
+
+    def get_data(tensor: torch.Tensor) -> object:
+        alias = data.__get__(tensor)
+        _recorder.membisect_data(*_tensors((alias,)), False)
+        return alias
+
+    def set_data(tensor: torch.Tensor, value: object) -> None:
+        data.__set__(tensor, value)
+        _recorder.membisect_data(*_tensors((tensor,)), True)
+
+    torch.Tensor.data = property(get_data, set_data)
+
+
 def _compile_nothing(model: object = None, **_: object) -> object:
     _recorder.membisect_notice(COMPILE)
     return _compile_nothing if model is None else model
@@ -90,6 +136,8 @@ def start() -> None:
     atexit.register(_notice(END))
     variable = torch.autograd.Variable
     variable._execution_engine = _Engine(variable._execution_engine)
+    _watch_functions()
+    _watch_data()
     _after(torch._C, "_cuda_emptyCache", _notice(EMPTY_CACHE))
     _after(torch._C, "_accelerator_emptyCache", _notice(EMPTY_CACHE))
     _after(torch, "clear_autocast_cache", _notice(CLEAR_AUTOCAST_CACHE))

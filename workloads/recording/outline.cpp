@@ -1,0 +1,170 @@
+#include "workloads/recording/outline.hpp"
+
+#include <algorithm>
+#include <span>
+#include <unordered_set>
+
+#include "workloads/recording/file.hpp"
+
+namespace membisect::recording {
+namespace {
+
+constexpr Number longest_period = 2048;
+constexpr Number longest_stretch = 16384;
+
+struct Step {
+  std::uint64_t pattern =
+      0;                // its operators and which of its own tensors they take, without sizes or numbers
+  Number floor = 0;     // the highest id before it
+  double elements = 0;  // that it makes
+};
+
+[[noreturn]] void reject(const std::string& why) { throw Unreadable("is damaged: " + why); }
+
+void mix(std::uint64_t& pattern, Number number) {
+  pattern = (pattern ^ static_cast<std::uint64_t>(number)) * 0x100000001B3 + 1;
+}
+
+double elements_of(const Output& output) {
+  double elements = 1;
+  for (const Number size : output.shape.sizes) elements *= static_cast<double>(size);
+  return elements;
+}
+
+/// The steps that began, the last of which may not be whole.
+std::vector<Step> read_steps(const std::string& path, Number rank, Outline& outline) {
+  std::vector<Step> steps(1);  // the first stands for what comes before them
+  std::vector<std::size_t> parameters;
+  Number highest = 0;
+  bool has_ended = false;
+  Reader reader(path, rank + 1);
+  while (auto event = reader.next()) {
+    if (has_ended || std::holds_alternative<Hint>(*event)) reject("it has an event out of place");
+    has_ended = is(*event, Action::Kind::end);
+    if (is(*event, Action::Kind::step)) steps.push_back({0, highest});
+    Step& step = steps.back();
+    mix(step.pattern, static_cast<Number>(event->index()));
+    if (const auto* callee = std::get_if<Operator>(&*event)) parameters.push_back(callee->parameters.size());
+    if (const auto* input = std::get_if<Input>(&*event)) step.elements += elements_of(input->tensor);
+    if (const auto* call = std::get_if<Call>(&*event)) {
+      if (static_cast<std::size_t>(call->callee) >= parameters.size() ||
+          parameters[call->callee] != call->arguments.size())
+        reject("it calls an operator that it does not describe");
+      mix(step.pattern, call->callee);
+      for (const Output& output : call->outputs) step.elements += elements_of(output);
+      ++outline.calls;
+    }
+    // These are made once, so a step that has one is like no other.
+    if (std::holds_alternative<Operator>(*event) || std::holds_alternative<Group>(*event))
+      mix(step.pattern, static_cast<Number>(steps.size()));
+    for_each_id(*event, [&](Id id) {
+      highest = std::max(highest, static_cast<Number>(id));
+      mix(step.pattern, std::max<Number>(static_cast<Number>(id) - step.floor, 0));
+    });
+  }
+  steps.erase(steps.begin());
+  outline.is_cut_short = outline.is_cut_short || !has_ended;
+  outline.ranks.push_back({std::max<Number>(static_cast<Number>(steps.size()) - (has_ended ? 0 : 1), 0)});
+  return steps;
+}
+
+/// The most whole periods before `end` that follow one more of their kind.
+Repeat steady_before(const std::vector<Step>& steps, Number end) {
+  Repeat best;
+  Number best_reach = 0;
+  for (Number period = 1; period <= std::min(end / 2, longest_period); ++period) {
+    Number alike = 0;
+    while (alike < std::min(end - period, longest_stretch) &&
+           steps[end - 1 - alike].pattern == steps[end - 1 - alike - period].pattern)
+      ++alike;
+    if (alike >= period && alike + period > best_reach) {
+      best = {end - alike / period * period, end};
+      best_reach = alike + period;
+    }
+    if (alike == std::min(end - period, longest_stretch) && alike >= period) break;
+  }
+  return best;
+}
+
+/// Repeating steps whose tensors are still getting larger would turn growth into a plateau.
+bool has_new_highs(std::span<const Step> steps) {
+  const auto most = [](std::span<const Step> part) {
+    return std::ranges::max(part, {}, &Step::elements).elements;
+  };
+  const std::size_t late = (steps.size() + 2) / 3;
+  return most(steps.last(late)) > most(steps.first(steps.size() - late));
+}
+
+/// A tensor that the steps inherit and drop must have a successor, `shift` ids on, that they leave behind.
+bool find_threshold(const std::string& path, Number rank, Number floor, Repeat& repeat) {
+  std::unordered_set<Number> held;
+  std::unordered_set<Number> inherited;
+  Number highest = 0;
+  Reader reader(path, rank + 1);
+  for (Number step = -1; step < repeat.end;) {
+    Event event = reader.next().value();
+    step += is(event, Action::Kind::step) ? 1 : 0;
+    for_each_id(event, [&](Id id) {
+      const auto number = static_cast<Number>(id);
+      if (step >= repeat.first && number <= floor) inherited.insert(number);
+      if (is(event, Action::Kind::drop))
+        held.erase(number);
+      else if (number > highest)
+        held.insert(highest = number);
+    });
+  }
+  repeat.threshold = floor;
+  for (const Number id : inherited) {
+    if (!held.contains(id)) repeat.threshold = std::min(repeat.threshold, id - 1);
+  }
+  return std::ranges::all_of(
+      inherited, [&](Number id) { return id <= repeat.threshold || held.contains(id + repeat.shift); });
+}
+
+void find_repeats(const std::string& path, const std::vector<std::vector<Step>>& by_rank, Outline& outline) {
+  std::vector<Step> together(std::ranges::min(by_rank, {}, &std::vector<Step>::size).size());
+  for (const std::vector<Step>& steps : by_rank) {
+    for (std::size_t at = 0; at < together.size(); ++at) {
+      mix(together[at].pattern, static_cast<Number>(steps[at].pattern));
+      together[at].elements += steps[at].elements;
+    }
+  }
+  // The last step also has what the program did after its loop.
+  const Repeat steady = steady_before(together, static_cast<Number>(together.size()) - 1);
+  if (steady.end == 0 ||
+      has_new_highs(std::span(together).subspan(steady.first - 1, steady.end - steady.first + 1)))
+    return;
+  std::vector<Repeat> repeats;
+  for (const std::vector<Step>& steps : by_rank) {
+    const Number floor = steps[steady.first].floor;
+    Repeat repeat{steady.first, steady.end, 0, steps[steady.end].floor - floor};
+    if (!find_threshold(path, static_cast<Number>(repeats.size()), floor, repeat)) return;
+    repeats.push_back(repeat);
+  }
+  for (std::size_t rank = 0; rank < repeats.size(); ++rank) outline.ranks[rank].repeat = repeats[rank];
+}
+
+}  // namespace
+
+Number Outline::steps() const { return std::ranges::max(ranks, {}, &RankOutline::steps).steps; }
+
+Outline outline_of(const std::string& path) {
+  const auto first = Reader(path, 0).next();
+  if (!first) throw Unreadable("is cut short before its first step");
+  if (!std::holds_alternative<Header>(*first)) reject("it has no header");
+  Outline outline{std::get<Header>(*first)};
+  if (outline.header.ranks < 1 || outline.header.ranks > most_ranks)
+    throw Unreadable("has no rank, or more than 256");
+  std::vector<std::vector<Step>> by_rank;
+  for (Number rank = 0; rank < outline.header.ranks; ++rank)
+    by_rank.push_back(read_steps(path, rank, outline));
+  if (outline.is_cut_short) {
+    const Number common = std::ranges::min(outline.ranks, {}, &RankOutline::steps).steps;
+    if (common == 0) throw Unreadable("is cut short before the end of its first step");
+    for (RankOutline& rank : outline.ranks) rank.steps = common;
+  }
+  find_repeats(path, by_rank, outline);
+  return outline;
+}
+
+}  // namespace membisect::recording
