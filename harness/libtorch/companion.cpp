@@ -107,6 +107,8 @@ OrUnavailable<fs::path> build_companion(const std::string& name, const BuiltEnvi
                      release && *release < Version::parse("2.6").value() ? "-std=c++17" : "-std=c++2a",
                      "-O1",
                      "-w",
+                     "-DNDEBUG",  // as LibTorch is built: RecordFunction has another layout without it
+
                      "-shared",
                      "-fPIC",
                      "-fvisibility=hidden",

@@ -22,7 +22,8 @@ auto or_die(const Work& work) noexcept {
   try {
     return work();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "membisect: the recorder failed: %s\n", error.what());
+    std::fprintf(stderr, "membisect: the recorder failed: %.*s\n",
+                 static_cast<int>(std::strcspn(error.what(), "\n")), error.what());
     std::_Exit(1);
   }
 }
