@@ -46,6 +46,9 @@ add_subdirectory(workloads)
 add_subdirectory(bisect)
 add_subdirectory(reports)
 add_subdirectory(cli)
+# Little time is spent in these, and their libraries' templates are slow to optimise.
+target_compile_options(reports PRIVATE -O1)
+target_compile_options(membisect PRIVATE -O1)
 
 if(MEMBISECT_TESTS)
   enable_testing()

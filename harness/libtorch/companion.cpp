@@ -101,6 +101,10 @@ OrUnavailable<fs::path> build_companion(const std::string& name, const BuiltEnvi
     if (const auto* none = std::get_if<Unavailable>(&compiler)) return *none;
     progress.activity(fmt::format("compiling the {} for torch {}", name, version));
     const fs::path sources = support_file("libtorch");
+    // Conda's newer builds keep them in the prefix, as they do the libraries.
+    const fs::path headers = fs::exists(torch / "include/ATen")
+                                 ? torch / "include"
+                                 : fs::weakly_canonical(core).parent_path().parent_path() / "include";
     fs::create_directories(folder);
     // No run path: torch's libraries are loaded before it, from whichever environment has this build.
     Command command{{std::get<fs::path>(compiler),
@@ -116,8 +120,8 @@ OrUnavailable<fs::path> build_companion(const std::string& name, const BuiltEnvi
                      "-pipe",
                      fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", !has_old_abi(core)),
                      "-I" + sources.string(),
-                     "-I" + (torch / "include").string(),
-                     "-I" + (torch / "include/torch/csrc/api/include").string(),
+                     "-I" + headers.string(),
+                     "-I" + (headers / "torch/csrc/api/include").string(),
                      sources / (name + ".cpp"),
                      sources / "libzstd.a",
                      operators,

@@ -60,7 +60,9 @@ class Host:
             group = distributed.group.WORLD
         self.groups.append(group)
         # pybind11 keeps the C++ object's address right after Python's own header.
-        return ctypes.c_int64.from_address(id(group) + object.__basicsize__).value if self.rank in ranks else 0
+        return (
+            ctypes.c_int64.from_address(id(group) + object.__basicsize__).value if self.rank in ranks else 0
+        )
 
     def set_hooks(self, are_on: list[int]) -> None:
         if are_on[0]:
@@ -92,7 +94,9 @@ def play(recording: str, plan: str, host: Host) -> None:
     replayer = ctypes.CDLL(os.environ["MEMBISECT_COMPANION"])
     replayer.membisect_open.restype = replayer.membisect_play.restype = ctypes.c_char_p
     callback = Callback(host.answer)
-    host.check(replayer.membisect_open(os.fsencode(recording), host.rank, callback, (ctypes.c_int64 * 4)(*repeat)))
+    host.check(
+        replayer.membisect_open(os.fsencode(recording), host.rank, callback, (ctypes.c_int64 * 4)(*repeat))
+    )
     host.check(replayer.membisect_play())
     for _ in range(steps):
         host.check(replayer.membisect_play())

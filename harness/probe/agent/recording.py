@@ -71,7 +71,9 @@ class _Engine:
                 _recorder.membisect_end_backward(*_tensors(results or ()), has_failed)
 
 
-def _note_group(made: object, size: int, rank: int | None, ranks: list[int], *_: object, **__: object) -> None:
+def _note_group(
+    made: object, size: int, rank: int | None, ranks: list[int], *_: object, **__: object
+) -> None:
     group = made[0] if isinstance(made, tuple) else made
     address = 0
     if isinstance(group, torch._C._distributed_c10d.ProcessGroup):
