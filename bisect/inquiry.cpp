@@ -37,6 +37,7 @@ Conclusion Inquiry::run(const Signature& signature, const Side& good, const Side
   trials_ = {{point_of(good.lock), good.trial}, {point_of(bad.lock), bad.trial}};
   Conclusion conclusion = search_for_all(signature, space_between(good, bad, bench_));
   look_inside_images(conclusion);
+  name_commit(conclusion, signature);
   mention_other_machines(conclusion);
   return conclusion;
 }
@@ -108,6 +109,49 @@ void Inquiry::look_inside_images(Conclusion& conclusion) {
   conclusion.reason += "; inside those images, " + inner.reason;
   culprits.insert(culprits.erase(image), inner.culprits.begin(), inner.culprits.end());
   std::ranges::stable_sort(culprits, {}, &Culprit::group);
+}
+
+/// Searches the branch that a guilty merge brought in. The merge stays the culprit unless that branch begins
+/// good and ends bad.
+bool Inquiry::look_inside_merge(Culprit& merge, const Signature& signature) {
+  const Repository& repository = *bench_.repository();
+  const auto branch = repository.branch_merged_by(merge.bad, merge.good);
+  if (!branch) return false;
+  progress_.note("the growth comes with a merge; looking at the commits of its branch");
+  SearchSpace space{{merge.good_side}, {merge.bad_side}, {"rev"}};
+  space.values_between = [&](const std::string& factor, const std::string& from, const std::string& to) {
+    return factor == "rev" ? repository.between(from, to) : std::vector<std::string>{};
+  };
+  std::vector<Answer> ends;
+  for (const std::string& commit : {branch->first, branch->second}) {
+    Request request{merge.bad_side};
+    request.target["rev"] = commit;
+    answer({{request}, 2}, signature, space, ends);
+  }
+  space.good = ends.at(0).observation;
+  space.bad = ends.at(1).observation;
+  if (space.good.result != Result::good || space.bad.result != Result::bad) return false;
+  const Conclusion inner = search(signature, space);
+  if (inner.culprits.size() != 1 || inner.culprits[0].factor != "rev") return false;
+  const int group = merge.group;
+  merge = inner.culprits[0];
+  merge.group = group;
+  return true;
+}
+
+void Inquiry::name_commit(Conclusion& conclusion, const Signature& signature) {
+  for (Culprit& culprit : conclusion.culprits) {
+    if (culprit.factor != "rev") continue;
+    const bool has_that_signature = describe(culprit.finding) == describe(signature.finding);
+    while (has_that_signature && look_inside_merge(culprit, signature)) continue;
+    // Where the good side is the later one, it is the commit that mends it.
+    const Repository& repository = *bench_.repository();
+    const bool is_fix = repository.is_ancestor(culprit.bad, culprit.good);
+    if (culprit.skipped.empty()) {
+      conclusion.reason += fmt::format("; the growth {} with '{}'", is_fix ? "goes" : "comes",
+                                       repository.subject_of(is_fix ? culprit.good : culprit.bad));
+    }
+  }
 }
 
 /// A card or a driver can only be varied together with the machine that has it.
@@ -235,7 +279,7 @@ std::string Inquiry::label_of(const Point& point, const SearchSpace& space) cons
   const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
   std::vector<std::string> parts;
   for (std::size_t at = 0; at < named; ++at)
-    parts.push_back(factors[at] + " " + shown_value(value_in(point, factors[at])));
+    parts.push_back(factors[at] + " " + brief_value(point, factors[at]));
   const auto others = static_cast<long long>(factors.size() - named);
   return join(parts) + (others == 0 ? "" : " and " + counted(others, "other change"));
 }

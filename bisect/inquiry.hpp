@@ -21,6 +21,8 @@ class Inquiry {
               std::vector<Answer>& history);
   std::optional<SearchSpace> space_inside(const Culprit& image);
   void look_inside_images(Conclusion& conclusion);
+  bool look_inside_merge(Culprit& merge, const Signature& signature);
+  void name_commit(Conclusion& conclusion, const Signature& signature);
   void mention_other_machines(Conclusion& conclusion) const;
   [[nodiscard]] std::string label_of(const Point& point, const SearchSpace& space) const;
 

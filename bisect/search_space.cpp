@@ -20,6 +20,7 @@ std::vector<std::string> drivers_between(const std::vector<Point>& machines, con
 SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
   SearchSpace space{{point_of(good.lock), Result::good}, {point_of(bad.lock), Result::bad}};
   space.values_between = [&bench](const std::string& factor, const std::string& from, const std::string& to) {
+    if (factor == "rev") return bench.repository()->between(from, to);
     return factor == "driver" ? drivers_between(bench.placement().hardware_on_offer(), from, to)
                               : bench.resolver().values_between(factor, from, to);
   };

@@ -57,8 +57,11 @@ std::optional<std::string> nvidia_wheel_factor(std::string_view package) {
 }
 
 bool is_package_factor(std::string_view factor) {
-  return factor != "python" && factor != "image" && !contains(factor, ".") && !is_gpu_factor(factor);
+  return factor != "python" && factor != "image" && factor != "rev" && !contains(factor, ".") &&
+         !is_gpu_factor(factor);
 }
+
+std::string commit_in(const std::string& revision) { return revision.substr(0, revision.find('+')); }
 
 Point point_of(const Lock& lock) {
   Point point = contents_of(lock);
@@ -77,6 +80,7 @@ Point contents_of(const Lock& lock) {
   }
   point["python"] = lock.python_version;
   assign(point, "image", lock.image.reference);
+  assign(point, "rev", lock.rev);
   if (!lock.hardware.empty()) name_gpu_factors(lock, point);
   // The equals sign tells a variable that is set but empty from one that is absent.
   for (const auto& [name, value] : lock.env) point["env." + name] = "=" + value;
@@ -96,6 +100,11 @@ std::string without_installer(std::string_view value) {
 std::string shown_value(std::string_view value) {
   if (value.empty()) return "absent";
   return value.starts_with('=') ? std::string(value.substr(1)) : without_installer(value);
+}
+
+std::string brief_value(const Point& point, const std::string& factor) {
+  const std::string value = shown_value(value_in(point, factor));
+  return factor == "rev" ? value.substr(0, 12) + value.substr(commit_in(value).size()) : value;
 }
 
 void assign(Point& point, const std::string& factor, const std::string& value) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -26,8 +27,11 @@ bool is_gpu_factor(std::string_view factor);
 /// For one of the wheels that torch's CUDA builds pin: the library factor that it is, or else nothing but "".
 std::optional<std::string> nvidia_wheel_factor(std::string_view package);
 
-/// False for `python`, `image`, `env.NAME`, `var.NAME` and the GPU's factors.
+/// False for `python`, `image`, `rev`, `env.NAME`, `var.NAME` and the GPU's factors.
 bool is_package_factor(std::string_view factor);
+
+/// The commit of a revision, which for a work tree with uncommitted changes is followed by their digest.
+std::string commit_in(const std::string& revision);
 
 enum class Installer : std::uint8_t { as_in_base, pip, conda };
 
@@ -39,6 +43,8 @@ struct PackageRequest {
   std::string place;  // where it was written, for messages
 };
 
+struct Lock;
+
 /// An ENV as the user wrote it.
 struct EnvSpec {
   std::string label;
@@ -49,6 +55,9 @@ struct EnvSpec {
   Settings vars;
   Settings gpu;  // by factor
   std::string image;
+  std::string rev;
+  std::string index;                     // tried first, for pre-releases too
+  std::shared_ptr<const Lock> resolved;  // the software that it meant on an earlier day, and is to mean again
 };
 
 struct CondaPackage {
@@ -87,6 +96,7 @@ struct Lock {
   bool is_virtual = false;
   std::string torch_backend;  // "cu126" when torch comes from PyTorch's own index
   Image image;
+  std::string rev;  // of the workload's source; empty for the working folder as it is
 };
 
 /// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
@@ -105,6 +115,9 @@ std::string without_installer(std::string_view value);
 
 /// A factor's value as a person would write it: "2.5.1", "4" or "absent".
 std::string shown_value(std::string_view value);
+
+/// The same, with a commit's hash cut short.
+std::string brief_value(const Point& point, const std::string& factor);
 
 /// Sets the factor's value, or removes the factor when the value is empty.
 void assign(Point& point, const std::string& factor, const std::string& value);
@@ -128,7 +141,8 @@ struct Workload {
   bool needs_network = false;
   std::string recording;  // the recording or snapshot that the command replays, as the user named it
   bool is_being_recorded = false;
-  Settings variables;  // unless the environment sets them
+  Settings variables;                     // unless the environment sets them
+  std::filesystem::path original_folder;  // when `folder` is a checkout of another revision
 };
 
 }  // namespace membisect

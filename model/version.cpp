@@ -107,11 +107,12 @@ std::vector<std::string> releases_between(const std::vector<std::string>& listed
   const auto last = Version::parse(to);
   if (!first || !last) return {};
   const auto [low, high] = std::minmax(*first, *last);
+  const bool is_among_nightlies = first->is_prerelease() || last->is_prerelease();
   std::set<Version> inside;
   for (const std::string& text : listed) {
     const auto version = Version::parse(text);
-    if (version && !version->is_prerelease() && version->local() == last->local() && low < *version &&
-        *version < high) {
+    if (version && (is_among_nightlies || !version->is_prerelease()) && version->local() == last->local() &&
+        low < *version && *version < high) {
       inside.insert(*version);
     }
   }

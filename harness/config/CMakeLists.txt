@@ -1,4 +1,4 @@
 membisect_part(harness_config
-  SOURCES config_file.cpp env_text.cpp requirements_file.cpp runner_tables.cpp workload_choice.cpp
+  SOURCES config_file.cpp env_text.cpp matrix_cells.cpp matrix_table.cpp requirements_file.cpp runner_tables.cpp workload_choice.cpp
   USES harness_system
   PRIVATE tomlplusplus::tomlplusplus)

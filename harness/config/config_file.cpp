@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "harness/config/env_text.hpp"
+#include "harness/config/matrix_table.hpp"
 #include "harness/config/requirements_file.hpp"
 #include "harness/config/runner_tables.hpp"
 #include "harness/system/files.hpp"
@@ -36,6 +37,8 @@ class Reader : TomlReader {
       for (const auto& [name, node] : table(*all, "images"))
         config_.image_orders.push_back(node.is_string() ? std::vector{text(node, name)} : texts(node, name));
     }
+    if (const toml::node* matrix = root.get("matrix"))
+      config_.matrix = read_matrix(*this, table(*matrix, "matrix"));
     return config_;
   }
 
@@ -71,13 +74,8 @@ class Reader : TomlReader {
                      });
     }
     for (const std::string& key : plain_env_keys()) {
-      const toml::node* value = entries.get(key);
-      if (value == nullptr) continue;
-      if (const std::string why = unsupported_key(key); !why.empty()) {
-        config_.unusable_environments.emplace(name, fmt::format("{}: {}", place(value->source()), why));
-      } else {
+      if (const toml::node* value = entries.get(key))
         set_key(spec, key, text(*value, key), place(value->source()));
-      }
     }
     config_.environments[name] = spec;
   }

@@ -9,15 +9,36 @@
 
 namespace membisect {
 
+/// [matrix], as it was written.
+struct MatrixTable {
+  using Lists = std::map<std::string, std::vector<std::string>>;
+
+  struct Exclusion {
+    Lists values;  // by "workload", "env" or an axis
+    std::string place;
+  };
+
+  std::vector<std::string> workloads;
+  std::vector<std::string> envs;
+  Lists axes;
+  std::vector<Exclusion> exclusions;
+  Lists labels;     // of CI runners, by card or "cpu"
+  Settings places;  // where each of the keys and axes stands
+  std::optional<std::int64_t> steps;
+  std::optional<Seconds> duration;
+  std::optional<Seconds> timeout;
+  std::optional<double> tolerance;
+};
+
 /// The contents of membisect.toml.
 struct Config {
   std::filesystem::path file;  // empty when there is none
   std::map<std::string, EnvSpec> environments;
-  std::map<std::string, std::string> unusable_environments;  // and why: reported only when one is asked for
   std::map<std::string, Workload> workloads;
   std::string default_workload;
   std::vector<Runner> runners;  // in the order of the file
   std::vector<std::vector<std::string>> image_orders;
+  std::optional<MatrixTable> matrix;
 };
 
 Config read_config(const std::filesystem::path& file);

@@ -30,10 +30,6 @@ fs::path python_in(const fs::path& prefix) {
 }
 
 EnvSpec base_named(const std::string& name, const Config& config, const std::string& place) {
-  if (const auto unusable = config.unusable_environments.find(name);
-      unusable != config.unusable_environments.end()) {
-    throw UsageError(unusable->second);
-  }
   if (const auto defined = config.environments.find(name); defined != config.environments.end())
     return defined->second;
   if (name == "current") {
@@ -80,9 +76,7 @@ void apply_item(EnvSpec& spec, const std::string& item, const std::string& place
   if (sign == std::string::npos)
     throw UsageError(fmt::format("{0}: '{1}' has no version; write {1}==VERSION", place, item));
   std::string name(trimmed(item.substr(0, sign)));
-  const bool is_key =
-      name.starts_with("env.") || name.starts_with("var.") || std::ranges::count(plain_env_keys(), name) > 0;
-  if (is_key || (item[sign] == '=' && item.compare(sign, 2, "==") != 0)) {
+  if (is_env_key(name) || (item[sign] == '=' && item.compare(sign, 2, "==") != 0)) {
     // python==3.12 is an easy slip, and can mean only one thing.
     const std::size_t value =
         item.find('=') +
@@ -132,12 +126,13 @@ void check_specifier(const std::string& name, const std::string& specifier, Inst
 
 const std::vector<std::string>& plain_env_keys() {
   static const std::vector<std::string> keys{"python", "gpu",    "gpus",      "driver", "cuda", "cudnn",
-                                             "nccl",   "cublas", "allocator", "image",  "rev"};
+                                             "nccl",   "cublas", "allocator", "image",  "rev",  "index"};
   return keys;
 }
 
-std::string unsupported_key(const std::string& key) {
-  return key == "rev" ? "this version does not vary git revisions; remove 'rev'" : "";
+bool is_env_key(const std::string& name) {
+  return name.starts_with("env.") || name.starts_with("var.") ||
+         std::ranges::count(plain_env_keys(), name) > 0;
 }
 
 void set_key(EnvSpec& spec, const std::string& key, const std::string& value, const std::string& place) {
@@ -163,8 +158,14 @@ void set_key(EnvSpec& spec, const std::string& key, const std::string& value, co
   } else if (is_gpu_factor(key)) {
     if (const std::string problem = problem_with_gpu_value(key, value); !problem.empty()) fail(problem);
     spec.gpu[key] = value;
-  } else if (std::ranges::count(plain_env_keys(), key) > 0) {
-    fail(unsupported_key(key));
+  } else if (key == "rev") {
+    if (value.empty() || value.starts_with('-') || contains(value, ".."))
+      fail(fmt::format("'{}' is no revision; write one commit, tag or branch, such as rev=HEAD~20", value));
+    spec.rev = value;
+  } else if (key == "index") {
+    if (!contains(value, "://") || value.find_first_of(" \n") != std::string::npos)
+      fail(fmt::format("'{}' is no URL; write one such as index=https://example.org/nightly/simple", value));
+    spec.index = value;
   } else {
     std::vector<std::string> keys = plain_env_keys();
     const std::string variable = contains(key, ".") ? key.substr(key.find('.') + 1) : "NAME";

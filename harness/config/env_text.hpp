@@ -16,8 +16,8 @@ EnvSpec parse_env(const std::string& text, const Config& config, const std::stri
 /// The keys of an ENV other than `env.NAME` and `var.NAME`.
 const std::vector<std::string>& plain_env_keys();
 
-/// Why this version cannot act on a known key, or nothing.
-std::string unsupported_key(const std::string& key);
+/// Whether that name is a key of an ENV, and not a package.
+bool is_env_key(const std::string& name);
 
 void set_key(EnvSpec& spec, const std::string& key, const std::string& value, const std::string& place);
 

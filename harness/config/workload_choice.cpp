@@ -112,6 +112,8 @@ void check_workload(const Workload& workload, const EnvSpec& spec) {
                                    spec.label, name == "gpus" ? name : "var." + name));
     }
   }
+  // Its files need not be in the work tree any more.
+  if (!spec.rev.empty()) return;
   const std::vector<std::string> command = expand_command(workload.command, values);
   if (contains(command[0], "/")) require_file(workload.folder, command[0]);
   if (const std::string script = script_of(command); !script.empty()) require_file(workload.folder, script);

@@ -80,6 +80,13 @@ std::vector<Lock> ImageResolver::resolve_ends(const std::vector<EnvSpec>& specs)
       if (factor == "cuda") exposed_.insert(factor);
     }
   }
+  // A tag may mean another image today. What it brought on the earlier day is then installed on top.
+  if (const auto &first = specs.front().resolved, &last = specs.back().resolved;
+      first && last && first->image.reference == last->image.reference) {
+    for (const std::string& factor : differing_factors(contents_of(*first), contents_of(*last))) {
+      if (factor != "python") exposed_.insert(factor);
+    }
+  }
   std::vector<EnvSpec> apart = specs;
   std::erase_if(apart, [&](const EnvSpec& spec) { return ground_for(spec) != nullptr; });
   exposes_all_ = !apart.empty();

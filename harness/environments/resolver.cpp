@@ -146,7 +146,7 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
       if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
         why = refused->why;
         if (!first_problem.empty()) break;
-        require_releases(end.spec, end.base);
+        if (!end.spec.resolved) require_releases(end.spec, end.base);
         first_problem = fmt::format(
             "{} cannot be installed; change a version, or choose a Python with python=VERSION:\n{}",
             end.spec.label, why);
@@ -160,7 +160,9 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
       for (std::size_t at = 0; at < locks.size(); ++at) {
         Lock& lock = locks[at];
         remember(software_of(point_of(lock)), lock.existing_python.empty() ? lock : solver_.as_layer(lock));
-        auto placed = on_gpu(lock, ends[at].spec.gpu, {"cuda", "cudnn", "cublas", "nccl"});
+        std::set<std::string> libraries(library_factors.begin(), library_factors.end());
+        if (ends[at].spec.resolved) libraries.clear();
+        auto placed = on_gpu(lock, ends[at].spec.gpu, libraries);
         if (const auto* refused = std::get_if<Unavailable>(&placed))
           throw UsageError(fmt::format("{} cannot be installed; change its torch, cuda or libraries, as {}",
                                        ends[at].spec.label, refused->why));
@@ -176,12 +178,20 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
 }
 
 OrUnavailable<Lock> Resolver::resolve_end(const End& end, const std::string& python) {
+  if (const auto& earlier = end.spec.resolved) {
+    const Lock software{
+        .python_version = earlier->python_version, .conda = earlier->conda, .pip = earlier->pip};
+    if (end.base && point_of(*end.base) == point_of(software)) return *end.base;
+    return solver_.revive(*earlier);
+  }
   Wish wish{.python = end.spec.python.empty() ? python : end.spec.python};
   for (const auto& [factor, request] : end.spec.packages) {
     if (installer_for(factor, request, end.base) == Installer::conda) {
       wish.conda[factor] = (factor == "torch" ? "pytorch" : request.name) + request.specifier;
     } else {
       wish.pip[factor] = factor + request.extras + request.specifier;
+      // Naming a pre-release allows them for this package alone.
+      if (!end.spec.index.empty()) wish.pip[factor] += request.specifier.empty() ? ">=0.dev0" : ",>=0.dev0";
     }
   }
   if (!end.base) return solver_.solve(wish);

@@ -233,6 +233,22 @@ Lock Solver::as_layer(const Lock& existing) {
   return layer;
 }
 
+OrUnavailable<Lock> Solver::revive(const Lock& earlier) {
+  Lock lock{.python_version = earlier.python_version,
+            .conda = earlier.conda,
+            .torch_backend = earlier.torch_backend};
+  for (const auto& [factor, package] : earlier.pip) lock.pip[factor] = {package.version, package.url};
+  if (lock.conda.empty()) {
+    auto interpreter = pythons_.find(lock.python_version);
+    if (!interpreter) interpreter = pythons_.find(major_minor(lock.python_version));
+    if (!interpreter) return Unavailable{"Python " + lock.python_version + " is no longer installed"};
+    lock.python_version = interpreter->version;
+  } else {
+    conda_bases_.push_back({.python_version = lock.python_version, .conda = lock.conda});
+  }
+  return as_layer(lock);
+}
+
 std::string Solver::conda_name(const std::string& factor) const {
   for (const Lock& base : conda_bases_) {
     for (const CondaPackage& package : base.conda) {

@@ -37,6 +37,9 @@ class Solver {
   /// The same software as one of the user's environments, as a layer of membisect's own.
   [[nodiscard]] Lock as_layer(const Lock& existing);
 
+  /// The same software as an earlier day's lock, from what is here today.
+  OrUnavailable<Lock> revive(const Lock& earlier);
+
   /// The name that conda knows a factor by.
   [[nodiscard]] std::string conda_name(const std::string& factor) const;
 

@@ -28,6 +28,10 @@ std::map<std::string, PipPackage> parse_pins(std::string_view text) {
   return packages;
 }
 
+std::string pin_of(const std::string& name, const PipPackage& package) {
+  return package.url.empty() ? name + "==" + package.version : name + " @ " + package.url;
+}
+
 Settings without_settings(Settings environment) {
   std::erase_if(environment, [](const auto& entry) {
     return entry.first.starts_with("UV_") && entry.first != "UV_CACHE_DIR";
@@ -82,6 +86,27 @@ const Indexes& Uv::indexes() {
     own = ask_indexes(environment_);
   }
   return indexes_.emplace(own);
+}
+
+void Uv::add_index_option(const std::string& line) {
+  index_options_.insert(index_options_.begin(), line);
+  indexes_.reset();
+}
+
+std::optional<std::string> Uv::list_files(const Lock& lock) {
+  std::vector<std::string> pins;
+  for (const auto& [name, package] : lock.pip) pins.push_back(pin_of(name, package));
+  write_file(scratch_ / "files.in", join(pins, "\n") + "\n");
+  std::vector<std::string> arguments{"pip",
+                                     "compile",
+                                     scratch_ / "files.in",
+                                     "--no-deps",
+                                     "--format=pylock.toml",
+                                     "--python-version",
+                                     lock.python_version};
+  if (!lock.torch_backend.empty()) arguments.push_back("--torch-backend=" + lock.torch_backend);
+  const Output output = run_with_indexes(arguments);
+  return output.status.succeeded() ? std::optional(output.out) : std::nullopt;
 }
 
 std::vector<std::string> Uv::portable_options() {
@@ -142,9 +167,7 @@ std::optional<Unavailable> Uv::install(const fs::path& venv,
   if (packages.empty()) return std::nullopt;
   std::vector<std::string> arguments{"pip", "install", "--no-deps", "--python", venv / "bin" / "python"};
   if (!torch_backend.empty()) arguments.push_back("--torch-backend=" + torch_backend);
-  for (const auto& [name, package] : packages) {
-    arguments.push_back(package.url.empty() ? name + "==" + package.version : name + " @ " + package.url);
-  }
+  for (const auto& [name, package] : packages) arguments.push_back(pin_of(name, package));
   return refusal_by_uv(run_with_indexes(arguments));
 }
 

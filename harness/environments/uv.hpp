@@ -38,6 +38,12 @@ class Uv {
 
   const Indexes& indexes();
 
+  /// Another line of a requirements file, for all that follows.
+  void add_index_option(const std::string& line);
+
+  /// A pylock.toml of just those packages, which names their files.
+  std::optional<std::string> list_files(const Lock& lock);
+
   /// Lines of a requirements file that give another machine those of the indexes that are not uv's default.
   std::vector<std::string> portable_options();
 

@@ -131,7 +131,7 @@ Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, const std::v
   }
   const std::string lack = choice == GpuChoice::virtual_only ? "" : fit(specs);
   if (!lack.empty() && choice == GpuChoice::real)
-    throw UsageError(lack + "; add a runner that has, or leave out --real for a prediction");
+    throw UsageError(lack + "; add a runner that has, or ask for a prediction with --virtual");
   if (!lack.empty())
     announcement_ = lack + ", so all trials run on virtual GPUs, and the result is a prediction";
   is_virtual_ = !lack.empty() || choice == GpuChoice::virtual_only;

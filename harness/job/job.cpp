@@ -21,7 +21,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CondaPackage, name, version, build, url, md5,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PipPackage, version, url, donor, donor_stamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, reference, gives_python, unnamed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lock, python_version, python, conda, pip, existing_python, env, vars,
-                                   hardware, is_virtual, torch_backend, image)
+                                   hardware, is_virtual, torch_backend, image, rev)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Script, source, command, needs_folder, is_confined, is_probed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, steps, step_loop, step_file, duration, timeout, until_settled,
                                    memory, diagnosis, script)

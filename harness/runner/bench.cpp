@@ -18,10 +18,26 @@ Bench::Bench(Workload workload, Resources resources, Store& store, Progress& pro
       cache_(cache_folder()),
       scratch_(scratch_parent(cache_, workload_.folder)),
       uv_(scratch_.path(), workload_.requirements),
-      fleet_(std::move(resources.runners), workload_, store.folder(), progress),
+      fleet_(std::move(resources.runners), workload_, store.folder(), progress, resources.surveys),
       resolver_(uv_, workload_, fleet_, std::move(resources.image_orders), scratch_.path(), progress) {}
 
+const Workload& Bench::workload_at(const Lock& lock) {
+  return lock.rev.empty() || !revisions_ ? workload_ : revisions_->workload_at(lock.rev);
+}
+
 std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice) {
+  std::vector<std::string> revisions(specs.size());
+  if (std::ranges::any_of(specs, [](const EnvSpec& spec) { return !spec.rev.empty(); })) {
+    if (in_place_) throw UsageError("--in-place runs the work tree as it is; leave out that or 'rev'");
+    if (!revisions_) revisions_.emplace(workload_, store_.folder(), progress_);
+    revisions = revisions_->settle(specs);
+  }
+  for (const EnvSpec& spec : specs) {
+    const std::string option = "--extra-index-url " + spec.index;
+    if (spec.index.empty() || std::ranges::count(index_options_, option) > 0) continue;
+    index_options_.insert(index_options_.begin(), option);
+    uv_.add_index_option(option);
+  }
   const std::vector<Site> sites = fleet_.survey(specs);
   const auto require_all_runners = [&] {
     if (fleet_.silence()) throw Unreachable(*fleet_.silence());
@@ -41,6 +57,7 @@ std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choi
   progress_.activity(specs.size() == 1 ? "resolving the environment" : "resolving both environments");
   std::vector<Lock> locks = resolver_.resolve_ends(specs);
   for (std::size_t at = 0; at < locks.size(); ++at) {
+    locks[at].rev = revisions[at];
     locks[at].is_virtual = placement_.is_virtual();
     const Point point = contents_of(locks[at]);
     const EnvSpec& spec = specs[at];
@@ -60,6 +77,7 @@ OrUnavailable<Lock> Bench::resolve(const Request& request) {
   auto resolved = resolver_.resolve(request);
   auto* lock = std::get_if<Lock>(&resolved);
   if (lock == nullptr) return resolved;
+  lock->rev = value_in(request.target, "rev");
   lock->is_virtual = placement_.is_virtual();
   if (std::string obstacle = placement_.obstacle_to(contents_of(*lock)); !obstacle.empty())
     return Unavailable{obstacle};
@@ -72,7 +90,7 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
                .workload = workload_,
                .lock = trial.lock,
                .needs_exact_python = needs_exact_python_,
-               .index_options = workload_.requirements,
+               .index_options = index_options_,
                .named_packages = named_packages_,
                .limits = trial.limits,
                .in_place = in_place_,
@@ -91,23 +109,34 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
     if (!portable_options_) portable_options_ = uv_.portable_options();
     order.job.index_options = *portable_options_;
   }
-  order.purpose =
-      question_of(workload_, trial.lock, trial.limits, site.identity + std::get<std::string>(image));
+  if (task == Task::trial && revisions_ && !trial.lock.rev.empty()) {
+    try {
+      order.job.workload = workload_at(trial.lock);
+      revisions_->adapt(order.job.lock, order.job.limits);
+    } catch (const UsageError& error) {
+      return Unavailable{error.what()};
+    }
+  }
+  Limits asked = trial.limits;
+  asked.step_loop = order.job.limits.step_loop;
+  order.purpose = question_of(workload_, trial.lock, asked, site.identity + std::get<std::string>(image));
   if (in_place_) order.purpose += " in place";
   return order;
 }
 
 std::optional<Measured> Bench::find_stored(const std::string& question, const Wanted& trial) {
   if (trial.reuse == Reuse::never) return std::nullopt;
+  const Workload& workload = workload_at(trial.lock);
   auto stored = store_.find_trial(
-      question, [&](const Settings& stamps) { return membisect::changed_input(workload_, stamps).empty(); });
+      question, [&](const Settings& stamps) { return membisect::changed_input(workload, stamps).empty(); });
   if (!stored) return std::nullopt;
   const Ending ending = stored->trial.ending;
   const bool would_repeat = ran_as_asked(ending) ||
                             (ending == Ending::oom && (trial.limits.memory || trial.lock.is_virtual)) ||
                             (ending == Ending::crash && trial.reuse == Reuse::always);
   if (!would_repeat) return std::nullopt;
-  inputs_.insert(stored->input_stamps);
+  inputs_.emplace(workload.folder, stored->input_stamps);
+  if (revisions_ && !trial.lock.rev.empty()) revisions_->reconcile(stored->trial, trial.lock.rev);
   return Measured{std::move(stored->trial), true};
 }
 
@@ -117,13 +146,53 @@ std::optional<Measured> Bench::keep(const std::string& question, const Job& job,
   TrialRecord record{{0, raw.ending, raw.problem, raw.log_tail, job.log, raw.seconds,
                       parse_series(raw.series_text), std::move(raw.recording)},
                      std::move(raw.series_text)};
-  record.input_stamps = stamp_inputs(workload_, record.trial.series, delivery.files_as_of, job.own_folders);
-  if (delivery.was_picked_up && !membisect::changed_input(workload_, record.input_stamps).empty())
+  record.input_stamps =
+      stamp_inputs(job.workload, record.trial.series, delivery.files_as_of, job.own_folders);
+  if (delivery.was_picked_up && !membisect::changed_input(job.workload, record.input_stamps).empty())
     return std::nullopt;
   if (!fs::exists(job.log)) write_file(job.log, delivery.result.log);
+  if (revisions_ && !job.lock.rev.empty()) revisions_->reconcile(record.trial, job.lock.rev);
   record.trial.id = store_.add_trial(question, job.lock, record);
-  inputs_.insert(record.input_stamps);
+  inputs_.emplace(job.workload.folder, record.input_stamps);
   return Measured{std::move(record.trial)};
+}
+
+void Bench::await(Order& order, const Wanted& trial, std::function<void(OrUnavailable<Measured>)> done) {
+  order.job.log = store_.new_log();
+  order.accept = [this, done = std::move(done), question = order.purpose,
+                  job = order.job](Delivery& delivery) {
+    if (delivery.result.end != JobEnd::done) {
+      if (!delivery.was_picked_up) done(Unavailable{delivery.result.why});
+      return !delivery.was_picked_up;
+    }
+    auto kept = keep(question, job, delivery);
+    if (kept) done(std::move(*kept));
+    return kept.has_value();
+  };
+  // A job that may have been stored already must not pass for a fresh one.
+  if (trial.reuse == Reuse::never) order.purpose += " fresh";
+  // A checkout does not outlive its command, so a job in one is not picked up.
+  if (!order.job.workload.original_folder.empty()) order.purpose += order.job.workload.folder;
+}
+
+void Bench::measure_together(const std::vector<Errand>& errands) {
+  std::vector<Order> orders;
+  for (const auto& [bench, trial, done] : errands) {
+    OrUnavailable<Order> ordered;
+    try {
+      ordered = bench->order_for(Task::trial, trial);
+    } catch (const std::runtime_error& error) {
+      ordered = Unavailable{error.what()};
+    }
+    if (const auto* refused = std::get_if<Unavailable>(&ordered)) {
+      done(*refused);
+      continue;
+    }
+    Order& order = orders.emplace_back(std::get<Order>(std::move(ordered)));
+    bench->await(order, trial, done);
+    order.give_up = [done = done](const std::string& why) { done(Unavailable{why}); };
+  }
+  if (!orders.empty()) errands[0].bench->fleet_.dispatcher().run(orders);
 }
 
 std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted>& trials) {
@@ -138,16 +207,8 @@ std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted
     } else if (auto stored = find_stored(order->purpose, trials[at])) {
       result = std::move(*stored);
     } else {
-      order->job.log = store_.new_log();
-      order->accept = [this, &result, question = order->purpose, job = order->job](Delivery& delivery) {
-        result = Unavailable{delivery.result.why};
-        if (delivery.result.end != JobEnd::done) return !delivery.was_picked_up;
-        auto kept = keep(question, job, delivery);
-        if (kept) result = std::move(*kept);
-        return kept.has_value();
-      };
-      // A job that may have been stored already must not pass for a fresh one.
-      if (trials[at].reuse == Reuse::never) order->purpose += " fresh";
+      await(*order, trials[at],
+            [&result](OrUnavailable<Measured> measured) { result = std::move(measured); });
       orders.push_back(std::move(*order));
     }
   }
@@ -185,8 +246,8 @@ std::optional<BuiltEnvironment> Bench::build_here(const Lock& lock, const std::s
 }
 
 std::string Bench::changed_input() const {
-  for (const Settings& stamps : inputs_) {
-    if (std::string path = membisect::changed_input(workload_, stamps); !path.empty()) return path;
+  for (const auto& [folder, stamps] : inputs_) {
+    if (std::string path = membisect::changed_input({.folder = folder}, stamps); !path.empty()) return path;
   }
   return "";
 }

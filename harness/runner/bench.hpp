@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "harness/runner/fleet.hpp"
+#include "harness/runner/revisions.hpp"
 #include "harness/store/store.hpp"
 #include "harness/system/scratch.hpp"
 
@@ -33,6 +35,7 @@ struct Wanted {
 struct Resources {
   std::vector<Runner> runners;
   std::vector<ImageOrder> image_orders;
+  std::shared_ptr<Surveys> surveys = std::make_shared<Surveys>();
 };
 
 /// All that it takes to measure one workload in any environment: resolve, build, run and store.
@@ -45,6 +48,16 @@ class Bench {
 
   [[nodiscard]] bool runs_in_place() const { return in_place_; }
   [[nodiscard]] const Workload& workload() const { return workload_; }
+
+  /// With the folder in which that lock's trials run.
+  const Workload& workload_at(const Lock& lock);
+
+  /// Null unless an ENV has a `rev`.
+  [[nodiscard]] const Repository* repository() const {
+    return revisions_ ? &revisions_->repository() : nullptr;
+  }
+
+  Uv& uv() { return uv_; }
 
   /// Also decides whether all trials run on real or on virtual cards.
   std::vector<Lock> resolve_ends(std::vector<EnvSpec> specs, GpuChoice choice);
@@ -59,6 +72,15 @@ class Bench {
   /// As `measure_all`, for environments that the user named: there, not being able to run is the user's to
   /// mend.
   std::vector<Measured> measure_ends(const std::vector<Wanted>& trials);
+
+  struct Errand {
+    Bench* bench = nullptr;
+    Wanted trial;
+    std::function<void(OrUnavailable<Measured>)> done;
+  };
+
+  /// Runs new trials of several benches side by side. One that cannot be run does not stop the others.
+  static void measure_together(const std::vector<Errand>& errands);
 
   /// What is on disk in a lock's environment.
   std::optional<Installed> inspect(const Lock& lock, const std::string& label);
@@ -75,6 +97,7 @@ class Bench {
  private:
   OrUnavailable<Order> order_for(Task task, const Wanted& trial);
   std::optional<Measured> find_stored(const std::string& question, const Wanted& trial);
+  void await(Order& order, const Wanted& trial, std::function<void(OrUnavailable<Measured>)> done);
   std::optional<Measured> keep(const std::string& question, const Job& job, Delivery& delivery);
 
   Workload workload_;
@@ -88,9 +111,11 @@ class Bench {
   Placement placement_;
   bool in_place_ = false;
   bool needs_exact_python_ = false;
+  std::vector<std::string> index_options_ = workload_.requirements;
   std::optional<std::vector<std::string>> portable_options_;
   std::set<std::string> named_packages_;
-  std::set<Settings> inputs_;
+  std::optional<Revisions> revisions_;
+  std::set<std::pair<fs::path, Settings>> inputs_;  // with the folder that they were read in
 };
 
 }  // namespace membisect

@@ -128,11 +128,11 @@ void Dispatcher::attend(Flight& flight) {
   if (outlives_this && !flight.ticket) {
     std::ignore = link.command_for("attend", job);  // the files go first, so that the ticket has their time
     flight.ticket = {"", runner.name, digest(flight.order.purpose + kit_name()), workload_,
-                     link.files_as_of()};
+                     link.files_as_of(job.workload.folder)};
     journal_.open(*flight.ticket);
   }
   if (flight.ticket) job.name = flight.ticket->name;
-  flight.files_as_of = flight.ticket ? flight.ticket->files_as_of : link.files_as_of();
+  flight.files_as_of = flight.ticket ? flight.ticket->files_as_of : link.files_as_of(job.workload.folder);
   flight.attendant = std::make_unique<Attendant>(link.command_for("attend", job));
 }
 
@@ -230,13 +230,32 @@ void Dispatcher::advance(Flight& flight, const std::list<Flight>& all) {
   }
 }
 
+void Dispatcher::advance_or_give_up(Flight& flight, const std::list<Flight>& all) {
+  const Order& order = flight.order;
+  if (!order.give_up) return advance(flight, all);
+  try {
+    // Else each job would wait out the runner's patience in turn.
+    if (!flight.attendant && !has_site_left(order)) {
+      flight.ticket.reset();
+      throw Failure(fmt::format("runner {} cannot be reached", order.sites.at(0).runner.name));
+    }
+    advance(flight, all);
+  } catch (const std::runtime_error& error) {
+    flight.attendant.reset();
+    if (flight.ticket) discard(*flight.ticket);
+    flight.ticket.reset();
+    flight.is_done = true;
+    order.give_up(error.what());
+  }
+}
+
 void Dispatcher::run(const std::vector<Order>& orders) {
   std::list<Flight> flights;
   for (const Order& order : orders) flights.push_back({order});
   try {
     while (!flights.empty()) {
       throw_if_interrupted();
-      for (Flight& flight : flights) advance(flight, flights);
+      for (Flight& flight : flights) advance_or_give_up(flight, flights);
       flights.remove_if([](const Flight& flight) { return flight.is_done; });
       const auto is_attended = [](const Flight& flight) { return flight.attendant != nullptr; };
       const auto is_resting = [](const Flight& flight) { return flight.not_before > 0; };

@@ -21,6 +21,9 @@ struct Order {
 
   /// Called before the job is forgotten, so that a kill loses nothing. False has it run anew.
   std::function<bool(Delivery&)> accept;
+
+  /// When set, it is told why the job cannot be done, and the other jobs go on.
+  std::function<void(const std::string&)> give_up;
 };
 
 /// Runs jobs on runners, side by side where they have room. A job that is lost is run again, one that an
@@ -40,6 +43,7 @@ class Dispatcher {
   struct Flight;
   class Relay;
 
+  void advance_or_give_up(Flight& flight, const std::list<Flight>& all);
   void advance(Flight& flight, const std::list<Flight>& all);
   [[nodiscard]] bool has_site_left(const Order& order) const;
   bool place(Flight& flight, const std::list<Flight>& all);

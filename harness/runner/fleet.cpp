@@ -51,11 +51,13 @@ std::vector<Runner> choose_runners(std::vector<Runner> configured, const std::st
       fmt::format("--runner {0}: membisect.toml has no [runner.{0}]; {1}", name, suggest(name, names)));
 }
 
-Fleet::Fleet(std::vector<Runner> runners, const Workload& workload, const fs::path& state, Progress& progress)
+Fleet::Fleet(std::vector<Runner> runners, const Workload& workload, const fs::path& state, Progress& progress,
+             std::shared_ptr<Surveys> surveys)
     : runners_(std::move(runners)),
       workload_(workload),
       progress_(progress),
-      dispatcher_(runners_, workload, state, progress) {}
+      dispatcher_(runners_, workload, state, progress),
+      surveys_(std::move(surveys)) {}
 
 JobResult Fleet::ask(const Job& job, const std::vector<Site>& sites) {
   JobResult result;
@@ -74,7 +76,16 @@ Survey Fleet::survey(const Runner& runner) {
   std::erase_if(job.workload.data, [&](const fs::path& data) {
     return !runner.shares_files() && is_within(data, workload_.folder) && fs::exists(data);
   });
-  return ask(job, {{runner}}).survey;
+  std::string question = runner.name;
+  for (const fs::path& data : job.workload.data) question += '\0' + data.string();
+  auto& known = surveys_->runners;
+  try {
+    if (!known.contains(question)) known.emplace(question, ask(job, {{runner}}).survey);
+  } catch (const Unreachable& error) {
+    known.emplace(question, error);
+  }
+  if (const auto* error = std::get_if<Unreachable>(&known.at(question))) throw Unreachable(*error);
+  return std::get<Survey>(known.at(question));
 }
 
 std::string Fleet::lack_of(const Runner& runner, const Survey& survey, bool needs_engine) {
@@ -113,17 +124,26 @@ void Fleet::survey_nodes() {
   std::vector<Order> orders;
   for (Site& site : sites_) {
     if (site.nodes.gpu.empty() || site.nodes.is_virtual || !site.nodes.driver.empty()) continue;
+    const std::string question = site.identity + site.nodes.gpu + std::to_string(site.nodes.gpus);
+    if (surveys_->nodes.contains(question)) {
+      site.machine = surveys_->nodes.at(question);
+      continue;
+    }
     progress_.note(
         fmt::format("{}: a short job asks the {} nodes for their card and driver; give 'driver' in "
                     "[[runner.{}.nodes]] to spare it",
                     site.runner.name, site.nodes.gpu, site.runner.name));
-    orders.push_back(
-        {{.task = Task::survey, .label = "the survey"}, {site}, site.identity, [&site](Delivery& delivery) {
-           site.machine = delivery.result.survey.machine;
-           auto& cards = site.machine.cards;
-           if (!cards.empty()) cards.resize(static_cast<std::size_t>(site.nodes.gpus), RealCard(cards[0]));
-           return true;
-         }});
+    orders.push_back({{.task = Task::survey, .label = "the survey"},
+                      {site},
+                      site.identity,
+                      [this, &site, question](Delivery& delivery) {
+                        site.machine = delivery.result.survey.machine;
+                        auto& cards = site.machine.cards;
+                        if (!cards.empty())
+                          cards.resize(static_cast<std::size_t>(site.nodes.gpus), RealCard(cards[0]));
+                        surveys_->nodes[question] = site.machine;
+                        return true;
+                      }});
   }
   dispatcher_.run(orders);
 }

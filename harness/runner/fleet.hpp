@@ -9,10 +9,17 @@ namespace membisect {
 /// machine.
 std::vector<Runner> choose_runners(std::vector<Runner> configured, const std::string& name);
 
+/// What runners have said, so that the fleets of one command ask each only once.
+struct Surveys {
+  std::map<std::string, std::variant<Survey, Unreachable>> runners;
+  std::map<std::string, Machine> nodes;
+};
+
 /// What the runners have, and what is in the images that they run.
 class Fleet : public ImageSource {
  public:
-  Fleet(std::vector<Runner> runners, const Workload& workload, const fs::path& state, Progress& progress);
+  Fleet(std::vector<Runner> runners, const Workload& workload, const fs::path& state, Progress& progress,
+        std::shared_ptr<Surveys> surveys = std::make_shared<Surveys>());
 
   /// Asks the runners, and returns the sites that could run those ENVs, in the order of preference.
   std::vector<Site> survey(const std::vector<EnvSpec>& specs);
@@ -46,6 +53,7 @@ class Fleet : public ImageSource {
   const Workload& workload_;
   Progress& progress_;
   Dispatcher dispatcher_;
+  std::shared_ptr<Surveys> surveys_;
   std::vector<Site> sites_;
   std::optional<Unreachable> silence_;
   std::map<std::string, JobResult> images_;

@@ -135,11 +135,14 @@ std::string Link::lacking_in(const fs::path& snapshot, const std::string& manife
   return *messages.answer();
 }
 
-void Link::send_folder(const fs::path& folder) {
+void Link::send_folder(const Workload& workload) {
+  const fs::path& folder = workload.folder;
+  // Checkouts share their large files with the work tree's copies.
+  const fs::path& family = workload.original_folder.empty() ? folder : workload.original_folder;
   const auto time = fs::file_time_type::clock::now();
   const std::string manifest = manifest_of(folder, own_folders_, runner_.exclude);
   const fs::path snapshot = cache_ / "folders" /
-                            digest(this_system().nodename + folder.string()).substr(0, 16) /
+                            digest(this_system().nodename + family.string()).substr(0, 16) /
                             digest(manifest).substr(0, 16) / folder.filename();
   if (const std::string lacking = lacking_in(snapshot, manifest); !lacking.empty()) {
     Bytes bytes = 0;
@@ -158,12 +161,11 @@ void Link::send_folder(const fs::path& folder) {
                       still.substr(2, still.find('\0') - 2), runner_.name));
     }
   }
-  snapshot_ = snapshot;
-  snapshot_time_ = time;
+  sent_[folder] = {snapshot, time};
 }
 
-fs::file_time_type Link::files_as_of() const {
-  return snapshot_.empty() ? fs::file_time_type::clock::now() : snapshot_time_;
+fs::file_time_type Link::files_as_of(const fs::path& folder) const {
+  return sent_.contains(folder) ? sent_.at(folder).time : fs::file_time_type::clock::now();
 }
 
 Command Link::command_for(const std::string& verb, Job job) {
@@ -176,15 +178,16 @@ Command Link::command_for(const std::string& verb, Job job) {
     job.own_folders.clear();
   }
   if (Workload& workload = job.workload; !runner_.shares_files() && job.task != Task::survey) {
-    if (snapshot_.empty()) send_folder(workload.folder);
-    for (std::string& word : workload.command) redirect(word, workload.folder, snapshot_);
-    for (auto* values : {&job.lock.env, &job.lock.vars}) {
-      for (auto& [name, value] : *values) redirect(value, workload.folder, snapshot_);
+    if (!sent_.contains(workload.folder)) send_folder(workload);
+    const fs::path& copy = sent_.at(workload.folder).copy;
+    for (std::string& word : workload.command) redirect(word, workload.folder, copy);
+    for (auto* values : {&job.lock.env, &job.lock.vars, &workload.variables}) {
+      for (auto& [name, value] : *values) redirect(value, workload.folder, copy);
     }
     for (fs::path& data : workload.data) {
-      if (is_within(data, workload.folder)) data = snapshot_ / data.lexically_relative(workload.folder);
+      if (is_within(data, workload.folder)) data = copy / data.lexically_relative(workload.folder);
     }
-    workload.folder = snapshot_;
+    workload.folder = copy;
   }
   return to_worker({verb}, encoded(job));
 }

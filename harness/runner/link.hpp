@@ -15,7 +15,7 @@ class Link {
   Command command_for(const std::string& verb, Job job);
 
   /// The time since which a change to the working folder would not be seen by a job that starts now.
-  [[nodiscard]] fs::file_time_type files_as_of() const;
+  [[nodiscard]] fs::file_time_type files_as_of(const fs::path& folder) const;
 
   /// Throws for a command that ended without its answer: Unreachable where trying again may help.
   [[noreturn]] void fail(const ExitStatus& status, const std::string& errors) const;
@@ -23,6 +23,11 @@ class Link {
   [[nodiscard]] bool has_answered() const { return !cache_.empty(); }
 
  private:
+  struct Sent {
+    fs::path copy;  // on the host
+    fs::file_time_type time;
+  };
+
   [[nodiscard]] Command on_host(const std::vector<std::string>& words, std::string input = "") const;
   [[nodiscard]] Command to_worker(const std::vector<std::string>& arguments, std::string input) const;
   [[nodiscard]] std::string output_of(const Command& command) const;
@@ -30,15 +35,14 @@ class Link {
   void send(const fs::path& from, const std::string& paths, const std::string& script,
             const fs::path& to) const;
   std::string lacking_in(const fs::path& snapshot, const std::string& manifest);
-  void send_folder(const fs::path& folder);
+  void send_folder(const Workload& workload);
 
   Runner runner_;
   std::vector<fs::path> own_folders_;
   Progress& progress_;
-  fs::path cache_;  // these three are the host's
+  fs::path cache_;  // these two are the host's
   fs::path kit_;
-  fs::path snapshot_;
-  fs::file_time_type snapshot_time_;
+  std::map<fs::path, Sent> sent_;  // by working folder
 };
 
 }  // namespace membisect

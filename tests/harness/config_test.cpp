@@ -64,8 +64,8 @@ TEST_F(ConfigFile, IsFoundAboveAndRead) {
   EXPECT_EQ(spec.packages.at("zope-interface").specifier, ">=6");
   EXPECT_EQ(spec.env, (Settings{{"A", "1"}, {"OMP_NUM_THREADS", "1"}}));
   EXPECT_EQ(parse_env("big", config, "--bad").image, "ubuntu");
-  EXPECT_THAT([&] { parse_env("later", config, "--bad"); },
-              ThrowsMessage<UsageError>(HasSubstr("membisect.toml:19: ")));
+  EXPECT_EQ(parse_env("later", config, "--bad").rev, "main");
+  EXPECT_EQ(parse_env("later,rev=HEAD~2", config, "--bad").rev, "HEAD~2");
   ASSERT_EQ(config.runners.size(), 2);
   EXPECT_EQ(config.runners[0].nodes.at(0).gres, "gpu:a100");
   EXPECT_EQ(config.runners[1].host, "box");

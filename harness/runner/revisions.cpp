@@ -1,0 +1,159 @@
+#include "harness/runner/revisions.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/system/digest.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/trial/folder_view.hpp"
+#include "model/errors.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+Repository repository_of(const Workload& workload) {
+  if (!workload.recording.empty()) throw UsageError("a recording has no source; leave out 'rev'");
+  if (auto repository = Repository::holding(workload.folder)) return *repository;
+  throw UsageError(
+      fmt::format("'rev' needs git on PATH, and a repository that holds {}; see what git status says there",
+                  workload.folder.string()));
+}
+
+}  // namespace
+
+Revisions::Revisions(Workload workload, const fs::path& state, Progress& progress)
+    : workload_(std::move(workload)),
+      repository_(repository_of(workload_)),
+      tracked_(repository_.tracked_files()),
+      state_(state),
+      scratch_(state / "revisions"),
+      progress_(progress) {}
+
+std::vector<std::string> Revisions::settle(const std::vector<EnvSpec>& specs) {
+  std::vector<std::string> revisions;
+  for (const EnvSpec& spec : specs) {
+    const auto found = spec.rev.empty() ? std::optional(repository_.work_tree_revision())
+                                        : repository_.commit_named(spec.rev);
+    if (!found) {
+      throw UsageError(
+          fmt::format("{}: {} has no commit '{}'; check the name, or fetch it (a shallow clone needs git "
+                      "fetch --unshallow)",
+                      spec.label, repository_.top().string(), spec.rev));
+    }
+    revisions.push_back(reference_ = *found);
+  }
+  return revisions;
+}
+
+/// Leaves in a copy of the work tree only what git does not track, and nothing that leads back to its files.
+void Revisions::clear_for_checkout(const fs::path& copy) const {
+  for (const std::string& file : tracked_) {
+    const fs::path parent = (copy / file).parent_path();
+    std::error_code in_use;
+    // The folder may be a link, as that of an environment is.
+    if (fs::weakly_canonical(parent) != parent) continue;
+    for (fs::path at = copy / file; at != copy && fs::remove(at, in_use);) at = at.parent_path();
+  }
+  std::vector<fs::path> bytecode;
+  std::vector<fs::path> links;
+  for (const auto& entry : fs::recursive_directory_iterator(copy)) {
+    if (entry.path().filename() == "__pycache__") bytecode.push_back(entry.path());
+    if (entry.is_symlink()) links.push_back(entry.path());
+  }
+  // Large files on another file system. A trial would write through the link.
+  for (const fs::path& link : links) {
+    const fs::path original = repository_.top() / link.lexically_relative(copy);
+    if (!fs::is_regular_file(fs::symlink_status(original))) continue;
+    std::error_code unreadable;
+    fs::remove(link);
+    fs::copy_file(original, link, unreadable);
+  }
+  for (const fs::path& folder : bytecode) remove_tree(folder);
+}
+
+const Revisions::Checkout& Revisions::checkout_of(const std::string& revision) {
+  if (const auto known = checkouts_.find(revision); known != checkouts_.end()) return known->second;
+  const fs::path& top = repository_.top();
+  if (commit_in(revision) != revision) return checkouts_[revision] = {top, workload_};
+  progress_.activity("checking out " + revision);
+  Command copy{.arguments = workload_.command};
+  const fs::path home = scratch_.path() / random_name();
+  enter_view(copy, ViewKind::copy, top, home, {state_, state_ / "revisions", cache_folder()});
+  clear_for_checkout(copy.folder);
+  repository_.write_out(revision, copy.folder, home);
+
+  Workload workload = workload_;
+  const auto move_over = [&](fs::path& path) {
+    if (is_within(path, top)) path = path == top ? copy.folder : copy.folder / path.lexically_relative(top);
+  };
+  move_over(workload.folder);
+  std::ranges::for_each(workload.data, move_over);
+  fs::create_directories(workload.folder);
+  workload.command = copy.arguments;
+  workload.original_folder = workload_.folder;
+  if (const std::string path = value_in(copy.environment, "PYTHONPATH");
+      path != environment_variable("PYTHONPATH"))
+    workload.variables["PYTHONPATH"] = path;
+  return checkouts_[revision] = {copy.folder, workload};
+}
+
+const Workload& Revisions::workload_at(const std::string& revision) { return checkout_of(revision).workload; }
+
+/// Paths are relative to the working folder, as the probe gives them.
+std::optional<SourceLine> Revisions::follow(const SourceLine& loop, const std::string& from,
+                                            const std::string& to) {
+  if (from == to) return loop;
+  if (!moves_.contains({from, to})) moves_.emplace(std::pair(from, to), repository_.python_changes(from, to));
+  const fs::path& top = repository_.top();
+  const auto moved =
+      moves_.at({from, to})
+          .follow({(workload_.folder / loop.path).lexically_normal().lexically_relative(top), loop.line});
+  if (!moved) return moved;
+  const fs::path path = (top / moved->path).lexically_normal();
+  return SourceLine{is_within(path, workload_.folder) ? path.lexically_relative(workload_.folder) : path,
+                    moved->line};
+}
+
+void Revisions::adapt(Lock& lock, Limits& limits) {
+  for (auto* values : {&lock.env, &lock.vars}) {
+    for (auto& [name, value] : *values) redirect(value, repository_.top(), checkout_of(lock.rev).top);
+  }
+  const std::size_t colon = limits.step_loop.rfind(':');
+  if (colon == std::string::npos) return;
+  const SourceLine step{limits.step_loop.substr(0, colon), std::atoll(limits.step_loop.c_str() + colon + 1)};
+  if (const auto there = follow(step, reference_, lock.rev); step.line > 0 && there && *there != step) {
+    limits.step_loop = there->path + ":" + std::to_string(there->line);
+    redirect(limits.step_loop, repository_.top(), checkout_of(lock.rev).top);
+  }
+}
+
+void Revisions::reconcile(Trial& trial, const std::string& revision) {
+  const fs::path& top = repository_.top();
+  const fs::path& checkout = checkout_of(revision).top;
+  for (ProcessSeries& process : trial.series.processes) {
+    for (auto& [id, loop] : process.loops) {
+      redirect(loop.path, checkout, top);
+      if (loop.kind != LoopKind::user) continue;
+      // One that is gone must not pass for whatever has its line now.
+      const SourceLine gone{revision.substr(0, 12) + ":" + loop.path, loop.line};
+      const SourceLine place = follow({loop.path, loop.line}, revision, reference_).value_or(gone);
+      loop.path = place.path;
+      loop.line = place.line;
+    }
+  }
+  std::vector<std::string> loaded(trial.series.inputs.begin(), trial.series.inputs.end());
+  for (const auto& [module, origin] : trial.series.modules) loaded.push_back(origin);
+  for (const fs::path file : loaded) {
+    if (checkout == top || !file.is_absolute() || !tracked_.contains(file.lexically_relative(top))) continue;
+    trial.ending = Ending::mismatch;
+    trial.problem = fmt::format(
+        "{} was loaded from the work tree, not from revision {}, as happens with an editable install; put "
+        "the "
+        "package's folder first with env.PYTHONPATH, as in env.PYTHONPATH=src",
+        file.string(), revision.substr(0, 12));
+  }
+}
+
+}  // namespace membisect
