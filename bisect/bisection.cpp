@@ -49,16 +49,14 @@ class Bisection {
       : options_(options),
         bench_(bench),
         progress_(progress),
-        focus_{options.metric, options.limits.step_loop} {}
+        focus_{options.metric, options.limits.step_loop, options.peak_gap} {}
 
   BisectResult run() {
     const Seconds started = monotonic_seconds();
     const std::vector<Lock> locks = bench_.resolve_ends({options_.good, options_.bad}, options_.gpus);
     result_.good = locks[0];
     result_.bad = bad_lock_ = locks[1];
-    Limits first = options_.limits;
-    first.until_settled = !first.steps && !first.duration;
-    result_.conclusion = compare_ends(first);
+    result_.conclusion = compare_ends(first_limits());
     if (options_.diagnose && result_.finding) diagnose(*result_.finding);
     if (const std::string changed = bench_.changed_input(); !changed.empty()) {
       result_.conclusion = {Outcome::inconclusive,
@@ -68,22 +66,87 @@ class Bisection {
     }
     if (result_.bad.is_virtual)
       limit_to_what_virtual_gpus_show(result_.conclusion, point_of(result_.good), point_of(result_.bad));
+    return finished(started);
+  }
+
+  BisectResult run_bad_end() {
+    const Seconds started = monotonic_seconds();
+    result_.bad = bad_lock_ = bench_.resolve_ends({options_.bad}, options_.gpus)[0];
+    const auto bad = measure_end(bad_lock_, first_limits(), "bad", options_.bad);
+    result_.conclusion = bad ? explain_alone(*bad) : Conclusion{Outcome::inconclusive, broken_end_};
+    if (options_.diagnose && result_.finding) diagnose(*result_.finding);
+    return finished(started);
+  }
+
+ private:
+  [[nodiscard]] Limits first_limits() const {
+    Limits first = options_.limits;
+    first.until_settled = !first.steps && !first.duration;
+    return first;
+  }
+
+  BisectResult finished(Seconds started) {
+    for (const auto& [side, trial] : ends_) {
+      std::ranges::move(curves_of(trial, result_.finding ? &*result_.finding : nullptr, side),
+                        std::back_inserter(result_.curves));
+    }
+    result_.exhibit = exhibit();
     result_.seconds = monotonic_seconds() - started;
     return result_;
   }
 
- private:
+  Conclusion explain_alone(const Trial& bad) {
+    limits_ = learnt_from(bad, first_limits());
+    const Judgement judgement = judge(bad, {.step_loop = focus_.step_loop});
+    result_.steps = judgement.steps;
+    for (const Finding& finding : judgement.findings) {
+      const bool is_bounded = finding.shape == Shape::plateau || finding.shape == Shape::jump;
+      if (is_bounded || focus_.metric.value_or(finding.metric) != finding.metric) continue;
+      result_.finding = finding;
+      return {Outcome::workload, "the program shows " + describe_one(finding)};
+    }
+    return {Outcome::inconclusive, "there is no growth to reproduce: " + judgement.reason};
+  }
+
+  /// One of the environments that confirmed a culprit. Its trial is stored.
+  std::optional<Witness> witness_at(const Point& point) {
+    const auto resolved = bench_.resolve({point});
+    const auto* lock = std::get_if<Lock>(&resolved);
+    if (lock == nullptr || point_of(*lock) != point) return std::nullopt;
+    const auto measured = bench_.measure({*lock, limits_, Reuse::if_it_ran, "a side of the culprit"});
+    const auto* ran = std::get_if<Measured>(&measured);
+    if (ran == nullptr || !is_measurement(ran->trial.ending)) return std::nullopt;
+    return Witness{*lock, ran->trial};
+  }
+
+  std::optional<Exhibit> exhibit() {
+    const Conclusion& conclusion = result_.conclusion;
+    if (!result_.finding || conclusion.outcome == Outcome::inconclusive ||
+        conclusion.outcome == Outcome::reversed)
+      return std::nullopt;
+    Exhibit exhibit{*result_.finding, {bad_lock_, ends_.at("bad")}, std::nullopt, limits_};
+    if (conclusion.outcome == Outcome::workload || conclusion.outcome == Outcome::capacity) return exhibit;
+    exhibit.good = {result_.good, ends_.at("good")};
+    if (conclusion.culprits.empty()) return exhibit;
+    const auto bad = witness_at(conclusion.culprits[0].bad_side);
+    const auto good = witness_at(conclusion.culprits[0].good_side);
+    if (bad && good) std::tie(exhibit.bad, exhibit.good) = std::tie(*bad, good);
+    return exhibit;
+  }
+
   void diagnose(Finding& finding) {
     Conclusion& conclusion = result_.conclusion;
     if (conclusion.outcome == Outcome::inconclusive || conclusion.outcome == Outcome::reversed ||
         conclusion.outcome == Outcome::capacity)
       return;
-    const Patient good{result_.good, ends_.at("good"), "the good end"};
+    std::optional<Patient> good;
+    if (conclusion.outcome != Outcome::workload)
+      good.emplace(Patient{result_.good, ends_.at("good"), "the good end"});
     const std::string before = describe(finding);
     Diagnostician diagnostician(bench_, options_.limits, options_.fresh ? Reuse::never : Reuse::if_it_ran);
-    diagnostician.diagnose(finding, {bad_lock_, ends_.at("bad"), "the bad end"},
-                           conclusion.outcome == Outcome::workload ? nullptr : &good);
+    diagnostician.diagnose(finding, {bad_lock_, ends_.at("bad"), "the bad end"}, good ? &*good : nullptr);
     result_.diagnostic_runs = diagnostician.runs();
+    result_.sites = diagnostician.sites();
     for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
       for (Culprit& change : *changes) {
         if (describe(change.finding) == before) change.finding = finding;
@@ -139,6 +202,8 @@ class Bisection {
       result_.finding = signature->finding;
       if (bad->ending != Ending::oom && signature->finding.is_climbing())
         result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
+      if (!options_.searches)
+        return {Outcome::found, "the bad end shows " + describe_one(signature->finding)};
       return Inquiry(options_, limits_, bench_, result_, progress_)
           .run(*signature, {result_.good, *good}, {bad_lock_, *bad});
     }
@@ -248,6 +313,10 @@ class Bisection {
 
 BisectResult bisect(const BisectOptions& options, Bench& bench, Progress& progress) {
   return Bisection(options, bench, progress).run();
+}
+
+BisectResult examine_bad_end(const BisectOptions& options, Bench& bench, Progress& progress) {
+  return Bisection(options, bench, progress).run_bad_end();
 }
 
 }  // namespace membisect

@@ -14,9 +14,14 @@ struct BisectOptions {
   bool fresh = false;
   bool diagnose = true;
   GpuChoice gpus = GpuChoice::real_if_there;
+  Bytes peak_gap = 0;    // as in Focus
+  bool searches = true;  // else it stops once it knows what sets the ends apart
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.
 BisectResult bisect(const BisectOptions& options, Bench& bench, Progress& progress);
+
+/// Where there is no good end: what the bad one shows by itself.
+BisectResult examine_bad_end(const BisectOptions& options, Bench& bench, Progress& progress);
 
 }  // namespace membisect

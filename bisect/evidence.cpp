@@ -4,7 +4,56 @@
 
 #include <algorithm>
 
+#include "harness/verdict/peaks.hpp"
+#include "harness/verdict/readings.hpp"
+
 namespace membisect {
+namespace {
+
+/// For each step, the most that was in use since the one before.
+std::vector<Reading> peaks_over(const LoopRun& run, Metric metric) {
+  std::vector<Reading> readings;
+  const Sample* next = run.samples.front();
+  for (const Sample* sample : run.samples) {
+    Bytes most = 0;
+    for (; next <= sample; ++next) most = std::max(most, peak_in(*next, metric).value_or(Peak{}).own);
+    readings.push_back({sample->iteration, most});
+  }
+  return readings;
+}
+
+/// The loop in each rank, and in the first of its workers.
+std::vector<LoopRun> runs_to_draw(const Series& series, const Finding* finding) {
+  auto loop = step_loop(series, finding != nullptr ? finding->step : "");
+  if (!loop) loop = step_loop(series);
+  std::vector<LoopRun> runs = loops_to_judge(series, loop ? loop->loop->place() : "");
+  if (runs.empty()) runs = loops_to_judge(series);
+  std::set<std::pair<std::int64_t, bool>> drawn;
+  std::erase_if(
+      runs, [&](const LoopRun& run) { return !drawn.emplace(run.process->rank, run.is_in_worker()).second; });
+  return runs;
+}
+
+}  // namespace
+
+std::vector<MemoryCurve> curves_of(const Trial& trial, const Finding* finding, const std::string& side) {
+  const bool is_peak = finding != nullptr && finding->kind == Kind::peak;
+  const std::vector<LoopRun> runs = runs_to_draw(trial.series, finding);
+  std::vector<MemoryCurve> curves;
+  for (const Metric metric : all_metrics) {
+    const bool is_followed = finding != nullptr && finding->metric == metric;
+    for (const LoopRun& run : for_each_device(runs, metric)) {
+      auto readings = readings_of(trial.series, run, metric);
+      if (is_peak && (is_followed || !readings.empty())) readings = peaks_over(run, metric);
+      const bool is_unused = std::ranges::all_of(readings, [](const Reading& one) { return one.bytes == 0; });
+      if (readings.empty() || (is_unused && !is_followed)) continue;
+      const Finding owner = run.finding(Kind::leak, metric);
+      curves.push_back({side, metric, owner.rank, owner.device, run.is_in_worker(),
+                        run.loop->kind == LoopKind::clock, is_peak, std::move(readings)});
+    }
+  }
+  return curves;
+}
 
 void add_evidence(BisectResult& result, TrialSummary summary, const Measured* measured, Progress& progress) {
   if (measured != nullptr) {

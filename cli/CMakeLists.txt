@@ -1,6 +1,6 @@
-add_executable(membisect arguments.cpp bisect_command.cpp doctor_command.cpp env_command.cpp
+add_executable(membisect arguments.cpp bisect_command.cpp bundling.cpp doctor_command.cpp env_command.cpp
   inspect_command.cpp main.cpp matrix_arguments.cpp matrix_command.cpp record_command.cpp
-  stored_bisect.cpp report_command.cpp run_command.cpp session.cpp)
+  stored_bisect.cpp reduce_command.cpp report_command.cpp run_command.cpp session.cpp)
 target_compile_definitions(membisect PRIVATE MEMBISECT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(membisect PRIVATE bisect reports workloads CLI11::CLI11 fmt::fmt)
+target_link_libraries(membisect PRIVATE bisect bisect_reduce harness_containers reports workloads CLI11::CLI11 fmt::fmt)
 set_target_properties(membisect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

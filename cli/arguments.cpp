@@ -88,7 +88,11 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
 }
 
 void add_bundle_options(CLI::App& app, Arguments& arguments) {
-  app.add_flag("--no-reduce", arguments.no_reduce, "Write no reproducer");
+  if (app.get_name() != "reduce") app.add_flag("--no-reduce", arguments.no_reduce, "Write no reproducer");
+  add_quantity(app, "--reduce-budget", arguments.reduce_budget, parse_duration, "5m",
+               "The time for making the reproducer");
+  app.add_flag("--unconfined", arguments.unconfined,
+               "Run the reducer's mutated programs with all your rights, where they cannot be isolated");
   app.add_option("--out", arguments.out, "The folder for the bundle or the report");
 }
 
@@ -101,12 +105,11 @@ void add_matrix(CLI::App& app, Arguments& arguments) {
   add_trial_options(matrix, arguments);
 }
 
-void add_bisect(CLI::App& app, Arguments& arguments) {
-  CLI::App& bisect = *app.add_subcommand(
-      "bisect", "Find the change between two environments that brings the growth (the default)");
-  bisect.add_option("--good", arguments.good, "The ENV that is fine")->required();
-  bisect.add_option("--bad", arguments.bad, "The ENV that grows")->required();
-  bisect.add_option_function<std::string>(
+void add_end_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("--good", arguments.good, "The ENV that is fine")->required(app.get_name() == "bisect");
+  app.add_option("--bad", arguments.bad, "The ENV that grows")->required();
+  app.add_flag("--fresh", arguments.fresh, "Use no stored trial");
+  app.add_option_function<std::string>(
       "--metric",
       [&arguments](const std::string& name) {
         std::vector<std::string> names;
@@ -117,11 +120,25 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
           throw UsageError(fmt::format("--metric: '{}' is not measured; {}", name, suggest(name, names)));
       },
       "The metric to follow, such as cpu.tensors or host.heap");
+}
+
+void add_reduce(CLI::App& app, Arguments& arguments) {
+  CLI::App& reduce =
+      *app.add_subcommand("reduce", "Make a minimal reproducer, and a bundle for a bug report");
+  reduce.callback([&arguments] { arguments.subcommand = Subcommand::reduce; });
+  add_end_options(reduce, arguments);
+  add_bundle_options(reduce, arguments);
+  add_trial_options(reduce, arguments);
+}
+
+void add_bisect(CLI::App& app, Arguments& arguments) {
+  CLI::App& bisect = *app.add_subcommand(
+      "bisect", "Find the change between two environments that brings the growth (the default)");
+  add_end_options(bisect, arguments);
   bisect
       .add_option("--images", arguments.images, "The images to search, oldest first; a tag may have * in it")
       ->delimiter(',')
       ->allow_extra_args(false);
-  bisect.add_flag("--fresh", arguments.fresh, "Use no stored trial");
   add_bundle_options(bisect, arguments);
   add_trial_options(bisect, arguments);
 }
@@ -146,10 +163,13 @@ void add_record(CLI::App& app, Arguments& arguments) {
 }
 
 void add_inspect(CLI::App& app, Arguments& arguments) {
-  CLI::App& inspect = *app.add_subcommand("inspect", "Read a PyTorch memory snapshot, without torch");
+  CLI::App& inspect = *app.add_subcommand(
+      "inspect", "Read a PyTorch memory snapshot, a log with a CUDA OOM message, or an nvidia-smi CSV log");
   inspect.callback([&arguments] { arguments.subcommand = Subcommand::inspect; });
-  inspect.add_option("FILE", arguments.file, "The snapshot")->required();
-  inspect.add_option("--against", arguments.against, "An earlier or healthy one to compare it with");
+  inspect.add_option("FILE", arguments.file, "The snapshot or log")->required();
+  inspect.add_option("--against", arguments.against, "An earlier or healthy snapshot to compare it with");
+  inspect.add_option("--columns", arguments.columns,
+                     "Of an nvidia-smi log without a header: the list given to --query-gpu");
   add_quantity(inspect, "--min-growth", arguments.min_growth, parse_size, "1MiB",
                "Total growth below which a climb is no finding");
   add_output_options(inspect, arguments);
@@ -159,6 +179,7 @@ void add_report(CLI::App& app, Arguments& arguments) {
   CLI::App& report = *app.add_subcommand("report", "Show a stored result again; without an ID, list them");
   report.callback([&arguments] { arguments.subcommand = Subcommand::report; });
   add_quantity(report, "ID", arguments.id, parse_count, "3", "The result's number");
+  report.add_option("--out", arguments.out, "The folder for its report.html");
   add_output_options(report, arguments);
 }
 
@@ -184,7 +205,7 @@ void add_doctor(CLI::App& app, Arguments& arguments) {
 
 /// Puts the subcommand first, where the parser wants it, and supplies the default one.
 void lead_with_subcommand(std::vector<std::string>& words) {
-  const std::vector<std::string> names{"bisect",  "run",    "record", "matrix",
+  const std::vector<std::string> names{"bisect",  "run",    "reduce", "record", "matrix",
                                        "inspect", "report", "env",    "doctor"};
   std::size_t at = 0;
   while (at < words.size() &&
@@ -233,6 +254,7 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   app.require_subcommand(1);
   add_bisect(app, arguments);
   add_run(app, arguments);
+  add_reduce(app, arguments);
   add_record(app, arguments);
   add_matrix(app, arguments);
   add_inspect(app, arguments);

@@ -11,7 +11,17 @@
 
 namespace membisect {
 
-enum class Subcommand : std::uint8_t { bisect, run, report, env_show, doctor, record, inspect, matrix };
+enum class Subcommand : std::uint8_t {
+  bisect,
+  run,
+  report,
+  env_show,
+  doctor,
+  record,
+  inspect,
+  matrix,
+  reduce
+};
 
 struct Arguments {
   Subcommand subcommand = Subcommand::bisect;
@@ -33,6 +43,8 @@ struct Arguments {
   bool fresh = false;
   std::vector<std::string> images;
   bool no_reduce = false;
+  Seconds reduce_budget = 300;
+  bool unconfined = false;
   std::string out;
 
   MatrixArguments matrix;
@@ -43,6 +55,7 @@ struct Arguments {
 
   std::string file;  // to record into, or to inspect
   std::string against;
+  std::string columns;
 
   std::optional<std::int64_t> id;
   bool offline = false;

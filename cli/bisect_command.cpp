@@ -1,3 +1,4 @@
+#include "cli/bundling.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/stored_bisect.hpp"
@@ -15,6 +16,7 @@ int bisect_command(const Arguments& arguments) {
                               arguments.fresh,
                               !arguments.no_diagnose,
                               arguments.gpus};
+  check_bundle_folder(arguments);
   Resources resources = resources_of(arguments, config);
   Store store(arguments.state);
   TerminalProgress progress;

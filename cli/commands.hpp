@@ -16,6 +16,7 @@ constexpr int interrupted = 130;
 
 int bisect_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
+int reduce_command(const Arguments& arguments);
 int record_command(const Arguments& arguments);
 int matrix_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);

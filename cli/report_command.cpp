@@ -5,10 +5,27 @@
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "model/errors.hpp"
-#include "reports/json_report.hpp"
+#include "reports/bundle.hpp"
 #include "reports/text_report.hpp"
 
 namespace membisect {
+namespace {
+
+/// Beside the bundles and not in one, since it has not been cleared of what is private.
+void write_page(const StoredResult& result, const Arguments& arguments) {
+  const fs::path folder = arguments.out.empty()
+                              ? fs::path(arguments.state) / "reports" / std::to_string(result.id)
+                              : fs::path(arguments.out);
+  std::error_code refused;
+  fs::create_directories(folder, refused);
+  if (refused)
+    throw UsageError(fmt::format("cannot write into {} ({}); name another folder with --out", folder.string(),
+                                 refused.message()));
+  write_file(folder / "report.html", html_of(stamped_document(result.document, result.id, result.created)));
+  fmt::print(stderr, "wrote {}\n", printable((folder / "report.html").string()));
+}
+
+}  // namespace
 
 int report_command(const Arguments& arguments) {
   const auto results =
@@ -20,6 +37,7 @@ int report_command(const Arguments& arguments) {
                                    *arguments.id));
     }
     show(*found, arguments);
+    write_page(*found, arguments);
     return exit_code::answered;
   }
   std::vector<std::string> documents;

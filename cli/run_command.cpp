@@ -1,3 +1,4 @@
+#include "bisect/evidence.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "harness/diagnosis/diagnostician.hpp"
@@ -27,6 +28,8 @@ int run_command(const Arguments& arguments) {
     result.diagnostic_runs = diagnostician.runs();
     restate_reason(result.judgement, result.trial);
   }
+  const std::vector<Finding>& findings = result.judgement.findings;
+  result.curves = curves_of(result.trial, findings.empty() ? nullptr : findings.data(), "");
   bench.finish();
   progress.clear();
   show(store.add_result(document_of(result, spec.label, workload)), arguments);

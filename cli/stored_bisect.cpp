@@ -1,14 +1,17 @@
 #include "cli/stored_bisect.hpp"
 
+#include "cli/bundling.hpp"
 #include "reports/json_report.hpp"
 
 namespace membisect {
 
-StoredBisect bisect_and_store(const BisectOptions& options, const Arguments& /*arguments*/, Bench& bench,
+StoredBisect bisect_and_store(const BisectOptions& options, const Arguments& arguments, Bench& bench,
                               Store& store, Progress& progress) {
   const BisectResult result = bisect(options, bench, progress);
+  const std::string document = document_of(result, options.good.label, options.bad.label, bench.workload());
+  const auto repeat = command_to_repeat(options.good.label, options.bad.label, arguments, bench.workload());
   return {result,
-          store.add_result(document_of(result, options.good.label, options.bad.label, bench.workload()))};
+          store_with_bundle(document, result.exhibit, repeat, arguments, bench, store, progress).stored};
 }
 
 }  // namespace membisect

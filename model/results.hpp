@@ -45,11 +45,32 @@ struct Judgement {
   std::vector<CardSummary> cards;
 };
 
+/// One metric of one process, over the steps.
+struct MemoryCurve {
+  std::string side;  // "good" or "bad"; empty in a run
+  Metric metric = Metric::host_heap;
+  std::optional<std::int64_t> rank;
+  std::optional<std::int64_t> device;
+  bool is_worker = false;
+  bool is_over_time = false;  // in milliseconds
+  bool shows_peaks = false;   // the most within each step, and not what is left after it
+  std::vector<Reading> readings;
+};
+
+/// What one line holds at each end.
+struct SiteShare {
+  std::string site;
+  std::string code;
+  std::optional<Bytes> good;
+  Bytes bad = 0;
+};
+
 struct RunResult {
   Judgement judgement;
   Trial trial;
   Lock environment;
   int diagnostic_runs = 0;
+  std::vector<MemoryCurve> curves;
 };
 
 struct Culprit {
@@ -104,6 +125,42 @@ struct TrialSummary {
   Origin origin;
 };
 
+/// An environment, and what the workload did in it.
+struct Witness {
+  Lock lock;
+  Trial trial;
+};
+
+/// A finding with the two nearest environments that it sets apart: what a bundle is about.
+struct Exhibit {
+  Finding finding;
+  Witness bad;
+  std::optional<Witness> good;  // none when the program itself is the cause
+  Limits limits;                // of those trials
+};
+
+/// What a fresh run of a reproducer showed on one side.
+struct Verification {
+  Lock lock;  // without the packages that it has no use for
+  bool has_passed = false;
+  std::string output;  // its last line
+};
+
+struct Reproducer {
+  std::string source;  // repro.py; empty when there is none
+  Settings files;      // others for the bundle, by name
+  std::vector<std::string> launch;
+  int candidates = 0;
+  std::optional<int> lines_before;
+  std::optional<int> lines_after;  // without the measuring code
+  std::optional<Verification> bad;
+  std::optional<Verification> good;
+  std::string note;  // why there is none, or what falls short
+  Seconds seconds = 0;
+
+  [[nodiscard]] bool is_verified() const { return bad && bad->has_passed && (!good || good->has_passed); }
+};
+
 struct BisectResult {
   Conclusion conclusion;
   std::optional<Finding> finding;
@@ -118,6 +175,9 @@ struct BisectResult {
   std::string measured_on = "cpu";
   Lock good;
   Lock bad;
+  std::vector<MemoryCurve> curves;
+  std::vector<SiteShare> sites;
+  std::optional<Exhibit> exhibit;
 };
 
 /// One thing that this machine can or cannot do.

@@ -1,4 +1,7 @@
+find_package(LibArchive REQUIRED)
+
 membisect_part(reports
-  SOURCES json_report.cpp plot.cpp recording_report.cpp remedy.cpp snapshot_report.cpp terminal_progress.cpp text_report.cpp
+  SOURCES bundle.cpp headline.cpp html_report.cpp issue.cpp json_report.cpp plot.cpp privacy.cpp
+    recording_report.cpp remedy.cpp snapshot_report.cpp terminal_progress.cpp text_report.cpp
   USES model
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE LibArchive::LibArchive nlohmann_json::nlohmann_json)

@@ -25,6 +25,29 @@ Json json_of(const std::vector<Reading>& curve) {
   return points;
 }
 
+Json json_of(const std::vector<MemoryCurve>& curves) {
+  Json list = Json::array();
+  for (const MemoryCurve& curve : curves) {
+    list.push_back({{"side", or_null(curve.side)},
+                    {"metric", name_of(curve.metric)},
+                    {"rank", or_null(curve.rank)},
+                    {"device", or_null(curve.device)},
+                    {"process", curve.is_worker ? "worker" : "main"},
+                    {"over", curve.is_over_time ? "ms" : "step"},
+                    {"peaks", curve.shows_peaks},
+                    {"points", json_of(curve.readings)}});
+  }
+  return list;
+}
+
+Json json_of(const std::vector<SiteShare>& sites) {
+  Json list = Json::array();
+  for (const SiteShare& one : sites)
+    list.push_back(
+        {{"site", one.site}, {"code", or_null(one.code)}, {"good", or_null(one.good)}, {"bad", one.bad}});
+  return list;
+}
+
 Json json_of(const Forecast& forecast) {
   return {{"resource", forecast.resource},
           {"steps", or_null(forecast.steps)},
@@ -112,7 +135,7 @@ Json json_of_environment(const Lock& lock, const std::string& label) {
   }
   Json json{{"label", label},
             {"gpu_count", point.contains("gpus") ? Json(std::stoi(point.at("gpus"))) : Json()}};
-  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator", "image"})
+  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator", "image", "rev"})
     json[factor] = or_null(without_installer(value_in(point, factor)));
   json.update(
       {{"python", lock.python_version}, {"packages", packages}, {"env", lock.env}, {"var", lock.vars}});
@@ -128,6 +151,15 @@ std::vector<std::string> words_for(const Workload& workload) {
 Json json_of(const Origin& origin) {
   if (origin.runner.empty()) return {};
   return {{"name", origin.runner}, {"host", origin.host}, {"platform", origin.platform}};
+}
+
+Json figures_of(const Reproducer& made) {
+  return {{"candidates", made.candidates},
+          {"lines_before", or_null(made.lines_before)},
+          {"lines_after", or_null(made.lines_after)},
+          {"verified_bad", made.bad && made.bad->has_passed},
+          {"verified_good", made.good ? Json(made.good->has_passed) : Json()},
+          {"launch", made.launch.empty() ? Json() : Json(made.launch)}};
 }
 
 Json json_of(const std::vector<Culprit>& culprits) {
@@ -188,6 +220,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
        {"virtual_reads", trial.series.virtual_reads ? json_of(*trial.series.virtual_reads) : Json()},
        {"environment", json_of_environment(result.environment, label)},
        {"workload", words_for(workload)},
+       {"curves", json_of(result.curves)},
        {"log", trial.log.string()},
        {"log_tail", ran_as_asked(trial.ending) ? Json() : or_null(trial.log_tail)}});
 }
@@ -224,8 +257,41 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"bad", json_of_environment(result.bad, bad_label)},
                  {"workload", words_for(workload)},
                  {"evidence", evidence},
+                 {"sites", json_of(result.sites)},
+                 {"curves", json_of(result.curves)},
                  {"log", or_null(result.log.string())},
                  {"log_tail", or_null(result.log_tail)}});
+}
+
+std::string as_reduction(const std::string& document) {
+  Json json = Json::parse(document);
+  json["command"] = "reduce";
+  for (const char* key : {"outcome", "culprits", "suspects", "cleared", "not_tested"}) json.erase(key);
+  if (json["good"]["label"] == "") json["good"] = nullptr;
+  json.update(figures_of({}));
+  return dumped(json);
+}
+
+std::string with_bundle(const std::string& document, const BundleFacts& facts) {
+  Json json = Json::parse(document);
+  json["bundle"] = facts.folder.string();
+  json["repeat"] = facts.repeat;
+  const Reproducer& made = facts.reproducer;
+  const auto side = [](const Lock& lock, const std::optional<Verification>& run) {
+    Json environment = json_of_environment(lock, "");
+    environment.erase("label");
+    environment["output"] = run ? or_null(run->output) : Json();
+    return environment;
+  };
+  json["sides"] = {{"good", facts.good ? side(*facts.good, made.good) : Json()},
+                   {"bad", side(facts.bad, made.bad)}};
+  if (json["command"] == "reduce") json.update(figures_of(made));
+  Json& described = json["reproducer"] = figures_of(made);
+  described.update(
+      {{"source", or_null(made.source)}, {"note", or_null(made.note)}, {"seconds", rounded(made.seconds)}});
+  described["files"] = Json::array();
+  for (const auto& [name, content] : made.files) described["files"].push_back(name);
+  return dumped(json);
 }
 
 std::string document_of(const Lock& lock, const std::string& label) {
@@ -255,8 +321,8 @@ std::string listing_document(const std::vector<std::string>& documents) {
   for (const std::string& text : documents) {
     const Json document = Json::parse(text);
     Json& brief = results.emplace_back();
-    for (const char* key :
-         {"id", "created", "command", "verdict", "outcome", "reason", "culprits", "workload"}) {
+    for (const char* key : {"id", "created", "command", "verdict", "outcome", "reason", "culprits",
+                            "lines_after", "workload"}) {
       if (document.contains(key)) brief[key] = document[key];
     }
   }

@@ -16,6 +16,19 @@ std::string document_of(const RunResult& result, const std::string& label, const
 std::string document_of(const BisectResult& result, const std::string& good_label,
                         const std::string& bad_label, const Workload& workload);
 
+/// A bisect's document as that of `reduce`, which searches for nothing.
+std::string as_reduction(const std::string& document);
+
+struct BundleFacts {
+  std::filesystem::path folder;
+  std::vector<std::string> repeat;  // the command that gets the result again
+  std::optional<Lock> good;         // the two sides that are pinned
+  Lock bad;
+  Reproducer reproducer;
+};
+
+std::string with_bundle(const std::string& document, const BundleFacts& facts);
+
 /// The document as it is printed, with the id and time that the store gave it.
 std::string stamped_document(const std::string& document, std::int64_t id, const std::string& created);
 

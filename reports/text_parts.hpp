@@ -21,6 +21,22 @@ enum class Detail : std::uint8_t { brief, with_plot, with_plot_and_remedy };
 
 void add_finding(Rows& rows, const Json& finding, Detail detail);
 
+/// Culprits or suspects.
+void add_changes(Rows& rows, const char* label, const Json& changes);
+
+/// One line that says what a document found. Text from outside goes through `quote`.
+std::string title_of(const Json& document, std::string (*quote)(const std::string&));
+
+struct VersionRow {
+  std::string name;
+  std::string good;
+  std::string bad;
+  bool is_notable = false;
+};
+
+/// All that two environments have, what differs first. `good` may be null.
+std::vector<VersionRow> versions_in(const Json& good, const Json& bad);
+
 /// From a document's `log` and `log_tail`.
 void add_log(Rows& rows, const Json& document);
 

@@ -103,8 +103,6 @@ void add_log(Rows& rows, const Json& document) {
   rows.add("", text_at(document, "log_tail"));
 }
 
-namespace {
-
 void add_changes(Rows& rows, const char* label, const Json& changes) {
   const Json* previous = nullptr;
   for (const Json& change : changes) {
@@ -123,6 +121,8 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
     previous = &change;
   }
 }
+
+namespace {
 
 std::string card_text(const Json& card) {
   std::string text = fmt::format(
@@ -169,24 +169,44 @@ void add_gpus(Rows& rows, const Json& document) {
           places.empty() ? "" : ", at " + abridged({places.begin(), places.end()})));
 }
 
+void add_reproducer(Rows& rows, const Json& made) {
+  Names lines;
+  if (made.value("lines_after", Json()).is_number()) {
+    const bool is_verified = made["verified_bad"] == true && made["verified_good"] != false;
+    lines.push_back(fmt::format("repro.py has {}{}, after {} in {}; {}", counted(made["lines_after"], "line"),
+                                made["lines_before"].is_number() ? " of " + made["lines_before"].dump() : "",
+                                counted(made["candidates"], "candidate"), format_duration(made["seconds"]),
+                                !is_verified                    ? "NOT verified"
+                                : made["verified_good"] == true ? "verified on both sides"
+                                                                : "verified on the bad side"));
+  }
+  if (!text_at(made, "note").empty()) lines.push_back(made["note"]);
+  rows.add("Reduced", join(lines, "\n"));
+}
+
+/// Also for `reduce`, whose document has no search in it.
 std::string bisect_text(const Json& document) {
   Rows rows;
-  add_changes(rows, "Culprit", document["culprits"]);
-  if (document["outcome"] != "found") rows.add("Outcome", text_at(document, "outcome"));
-  add_changes(rows, "Suspect", document["suspects"]);
+  const auto list = [&](const char* key) { return document.value(key, Json::array()); };
+  const std::string outcome = text_at(document, "outcome");
+  add_changes(rows, "Culprit", list("culprits"));
+  if (outcome != "found") rows.add("Outcome", outcome);
+  add_changes(rows, "Suspect", list("suspects"));
   // Where a change is to blame, undoing it is the remedy.
   if (document["finding"].is_object())
     add_finding(rows, document["finding"],
-                document["outcome"] == "workload" ? Detail::with_plot_and_remedy : Detail::with_plot);
+                outcome == "workload" || document["good"].is_null() ? Detail::with_plot_and_remedy
+                                                                    : Detail::with_plot);
   rows.add("Because", text_at(document, "reason"));
-  rows.add("Cleared", abridged(document["cleared"]));
-  rows.add("Untested", abridged(document["not_tested"]));
+  rows.add("Cleared", abridged(list("cleared")));
+  rows.add("Untested", abridged(list("not_tested")));
   const int cached = document["trials_cached"];
   rows.add("Evidence",
            fmt::format("{}{}{}, {}", counted(document["trials"].get<int>() + cached, "trial"),
                        document["steps"].is_number() ? " of " + counted(document["steps"], "step") : "",
                        cached > 0 ? fmt::format(" ({} stored)", cached) : "",
                        format_duration(document["seconds"])));
+  add_reproducer(rows, document.value("reproducer", Json::object()));
   add_log(rows, document);
   return rows.text();
 }
@@ -233,8 +253,11 @@ std::string printable(std::string_view text) {
 
 std::string text_of_result(const std::string& document) {
   const Json json = Json::parse(document);
-  return (json["command"] == "run" ? run_text(json) : bisect_text(json)) +
-         fmt::format("{:<10}membisect report {}\n", "Again", json["id"].get<long long>());
+  Rows last;
+  last.add("Again", "membisect report " + json["id"].dump());
+  if (const std::string bundle = text_at(json, "bundle"); !bundle.empty())
+    last.add("Attach", bundle + ".zip");
+  return (json["command"] == "run" ? run_text(json) : bisect_text(json)) + last.text();
 }
 
 std::string text_of_environment(const std::string& document) {
@@ -270,6 +293,7 @@ std::string text_of_listing(const std::string& document) {
     Names answer;
     for (const Json& culprit : result.value("culprits", Json::array())) answer.push_back(change_of(culprit));
     if (answer.empty()) answer = {text_at(result, "verdict") + text_at(result, "outcome")};
+    if (result.value("lines_after", Json()).is_number()) answer = {counted(result["lines_after"], "line")};
     text += printable(fmt::format(row, result["id"].get<long long>(), text_at(result, "created"),
                                   text_at(result, "command"), join(answer),
                                   split(shell_quoted(result["workload"]), '\n')[0]));

@@ -22,6 +22,17 @@ std::string code_at(const std::string& site, const fs::path& folder) {
   return line == 0 || line > lines.size() ? "" : std::string(trimmed(lines[line - 1]).substr(0, longest));
 }
 
+std::vector<SiteShare> differences(const Diagnosis& bad, const Diagnosis& good, const fs::path& folder) {
+  std::vector<SiteShare> sites;
+  for (const auto& [site, share] : bad.shares) {
+    const Bytes usual = good.shares.contains(site) ? good.shares.at(site).most : 0;
+    if (!site.empty() && share.most > usual)
+      sites.push_back({site, code_at(site, folder), usual, share.most});
+  }
+  std::ranges::stable_sort(sites, std::greater{}, [](const SiteShare& one) { return one.bad - *one.good; });
+  return sites;
+}
+
 bool ran_python(const Series& series) {
   return std::ranges::any_of(series.processes,
                              [](const ProcessSeries& process) { return !process.python_version.empty(); });
@@ -102,6 +113,7 @@ void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Pat
                           .device = lower.device,
                           .demand = lower.own};
       const auto healthy = plan_for(usual).empty() ? std::nullopt : run(usual, *good);
+      if (healthy) sites_ = differences(*diagnosis, *healthy, bench_.workload().folder);
       diagnosis = beyond(*diagnosis, healthy.value_or(Diagnosis{}));
     }
     apply_diagnosis(*diagnosis, finding);

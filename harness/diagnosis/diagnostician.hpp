@@ -26,6 +26,9 @@ class Diagnostician {
   /// Those that were run now, and not found stored.
   [[nodiscard]] int runs() const { return runs_; }
 
+  /// The lines that hold more at the bad end's peak than at the good end's, those that differ most first.
+  [[nodiscard]] const std::vector<SiteShare>& sites() const { return sites_; }
+
  private:
   std::optional<Diagnosis> run(const Finding& finding, const Patient& patient);
 
@@ -35,6 +38,7 @@ class Diagnostician {
   Limits limits_;
   Reuse reuse_;
   int runs_ = 0;
+  std::vector<SiteShare> sites_;
 };
 
 }  // namespace membisect

@@ -16,6 +16,7 @@
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
 #include "model/errors.hpp"
+#include "model/text.hpp"
 
 namespace membisect {
 namespace {
@@ -41,6 +42,7 @@ struct ChildSetup {
 std::vector<std::string> warden_arguments(const Command& command) {
   std::vector<std::string> arguments{std::to_string(getpid())};
   if (command.offspring == Offspring::trusted) arguments.emplace_back("--trusting");
+  if (!command.confined_to.empty()) arguments.insert(arguments.end(), {"--confine", command.confined_to});
   if (const auto& overlay = command.overlay) {
     arguments.insert(arguments.end(), {"--overlay", overlay->folder, overlay->upper, overlay->work});
   }
@@ -143,6 +145,11 @@ Output run_captured(const Command& command, Seconds timeout) {
   const auto content = [](const Descriptor& file) { return read_file(file.path()).value_or(""); };
   return {status, content(out),
           content(errors) + (status.stopped ? "\ntimed out after " + format_duration(timeout) : "")};
+}
+
+std::string obstacle_to_confinement(const fs::path& scratch) {
+  const Output output = run_captured({.folder = scratch, .confined_to = scratch}, 60);
+  return output.status.succeeded() ? "" : "the kernel says: " + last_lines(output.errors, 1);
 }
 
 Seconds monotonic_seconds() {

@@ -37,6 +37,7 @@ struct Command {
   std::string preload;
   Offspring offspring = Offspring::ended;
   std::string input;
+  fs::path confined_to;  // when set, the only folder that it can change for good; and it has no network
 };
 
 struct ExitStatus {
@@ -88,6 +89,9 @@ struct Output {
 };
 
 Output run_captured(const Command& command, Seconds timeout = 3600);
+
+/// Why no command can be confined on this machine, or nothing.
+std::string obstacle_to_confinement(const fs::path& scratch);
 
 Seconds monotonic_seconds();
 

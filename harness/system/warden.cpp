@@ -1,4 +1,5 @@
-// warden PARENT_PID [--trusting] [--overlay FOLDER UPPER WORK] [--preload LIBRARIES] -- [COMMAND...]
+// warden PARENT_PID [--trusting] [--confine SCRATCH] [--overlay FOLDER UPPER WORK] [--preload LIBRARIES]
+//        -- [COMMAND...]
 //
 // Runs a command and sees to it that nothing the command starts outlives it, or outlives membisect. A process
 // group is not enough: a child can leave it, and nobody signals it when membisect is killed. The warden
@@ -6,9 +7,6 @@
 //
 // With --trusting it only passes its own end on to the command, which has things to undo.
 
-#include <fcntl.h>
-#include <sched.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -21,41 +19,13 @@
 #include <string>
 #include <string_view>
 
+#include "harness/system/namespaces.hpp"
 #include "harness/system/process_tree.hpp"
 
 namespace {
 
 constexpr int cannot_prepare = 126;
 constexpr int cannot_start = 127;
-
-bool write_setting(const char* path, const std::string& text) {
-  const int file = open(path, O_WRONLY | O_CLOEXEC);
-  const bool written = file >= 0 && write(file, text.data(), text.size()) == std::ssize(text);
-  close(file);
-  return written;
-}
-
-bool enter_user_namespace() {
-  const std::string user = std::to_string(geteuid());
-  const std::string group = std::to_string(getegid());
-  return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_setting("/proc/self/setgroups", "deny") &&
-         write_setting("/proc/self/uid_map", user + " " + user + " 1") &&
-         write_setting("/proc/self/gid_map", group + " " + group + " 1");
-}
-
-/// Covers `folder`, for this process and its children only, with a view whose changes go to `upper`.
-bool mount_overlay(const char* folder, const char* upper, const char* work) {
-  const bool privileged = unshare(CLONE_NEWNS) == 0;
-  if (!privileged && !enter_user_namespace()) return false;
-  if (mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return false;
-  // By descriptor, because commas and colons in a path would be read as separators.
-  const auto named = [](const char* path) {
-    return "/proc/self/fd/" + std::to_string(open(path, O_PATH | O_CLOEXEC));
-  };
-  const std::string options = "lowerdir=" + named(folder) + ",upperdir=" + named(upper) +
-                              ",workdir=" + named(work) + (privileged ? "" : ",userxattr");
-  return mount("overlay", folder, "overlay", 0, options.c_str()) == 0 && chdir(folder) == 0;
-}
 
 struct Watch {
   pid_t command = 0;
@@ -116,8 +86,17 @@ int main(int count, char** arguments) {
   };
   const bool is_trusting = at("--trusting", 0);
   if (is_trusting) ++next;
+  const bool is_confined = at("--confine", 1);
+  if (is_confined) {
+    next += 2;
+    if (!membisect::confine_to(arguments[next - 1], at("--overlay", 3) ? arguments[next + 1] : nullptr)) {
+      std::perror(nullptr);
+      return cannot_prepare;
+    }
+  }
   if (at("--overlay", 3)) {
-    if (!mount_overlay(arguments[next + 1], arguments[next + 2], arguments[next + 3])) {
+    if (!membisect::mount_overlay(arguments[next + 1], arguments[next + 2], arguments[next + 3]) ||
+        chdir(arguments[next + 1]) != 0) {
       std::perror("membisect: cannot mount an overlay on the working folder");
       return cannot_prepare;
     }
@@ -145,6 +124,7 @@ int main(int count, char** arguments) {
 
   Watch watch{fork()};
   if (watch.command == 0) {
+    if (is_confined) membisect::become_init();
     setpgid(0, 0);
     sigprocmask(SIG_SETMASK, &original, nullptr);
     execvp(arguments[next], arguments + next);

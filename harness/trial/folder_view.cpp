@@ -77,7 +77,8 @@ class Copier {
   std::uintmax_t copied_ = 0;
 };
 
-/// Rebuilds the folder's ancestors from links, so that paths such as ../data still lead somewhere.
+}  // namespace
+
 fs::path mirror_ancestors(const fs::path& folder, fs::path mirror) {
   fs::path real = folder.root_path();
   for (const fs::path& name : folder.relative_path()) {
@@ -91,8 +92,6 @@ fs::path mirror_ancestors(const fs::path& folder, fs::path mirror) {
   }
   return mirror;
 }
-
-}  // namespace
 
 void redirect(std::string& text, const std::string& folder, const std::string& view) {
   for (std::size_t at = text.find(folder); at != std::string::npos; at = text.find(folder, at)) {

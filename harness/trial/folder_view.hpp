@@ -18,6 +18,10 @@ bool is_tooling(const fs::path& folder);
 /// Points an argument such as --out=/work/project/runs at the view.
 void redirect(std::string& text, const std::string& folder, const std::string& view);
 
+/// Rebuilds the folder's ancestors from links, so that paths such as ../data still lead somewhere. Returns
+/// the folder's own place in `mirror`, which is not made.
+fs::path mirror_ancestors(const fs::path& folder, fs::path mirror);
+
 /// An overlay where the system allows one and it would show the whole folder, else a copy.
 ViewKind best_view_of(const fs::path& folder, const fs::path& scratch);
 

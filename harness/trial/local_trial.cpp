@@ -10,7 +10,6 @@
 #include "harness/config/workload_choice.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
-#include "harness/trial/gpu_launch.hpp"
 #include "harness/trial/monitor.hpp"
 #include "harness/trial/tree_memory.hpp"
 #include "harness/verdict/exhaustion.hpp"
@@ -124,11 +123,22 @@ std::string tail_of(const fs::path& log) {
 std::vector<std::string> arguments_for(const TrialPlan& plan) {
   Settings values = placeholders(plan.lock.vars, plan.lock.hardware);
   if (!plan.lock.vars.contains("port")) values["port"] = std::to_string(plan.port);
-  std::vector<std::string> words = expand_command(plan.workload.command, values);
+  const Script& script = plan.limits.script;
+  std::vector<std::string> words =
+      expand_command(script.command.empty() ? plan.workload.command : script.command, values);
   // accelerate reads its port from no variable. One that the user gives comes later, and wins.
   if (words.size() > 2 && words[0] == "accelerate" && words[1] == "launch" && plan.view != ViewKind::in_place)
     words.insert(words.begin() + 2, {"--main_process_port", std::to_string(plan.port)});
   return words;
+}
+
+/// In a folder of its own, where it cannot import the workload's modules.
+void place_script(Command& command, const TrialPlan& plan) {
+  const fs::path file = plan.scratch / "script" / Script::name;
+  fs::create_directories(file.parent_path());
+  write_file(file, plan.limits.script.source);
+  std::ranges::replace(command.arguments, std::string(Script::name), file.string());
+  if (!plan.limits.script.needs_folder) enter_view(command, ViewKind::in_place, file.parent_path(), {}, {});
 }
 
 }  // namespace
@@ -147,20 +157,62 @@ std::string preload_list(Settings& variables) {
   return list;
 }
 
-OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
-  const fs::path series_file = plan.scratch / "series.tsv";
-  Command command{arguments_for(plan), variables_for(plan, series_file)};
+OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) {
+  Command command{arguments_for(plan), variables_for(plan, plan.scratch / "series.tsv")};
   std::string& program = command.arguments[0];
   if (program == "python" || program == "python3") program = plan.built.python;
   if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
     return Unavailable{fmt::format("there is no program named '{}' in the environment or on PATH", program)};
   }
-  command.preload = preload_list(command.environment);
-  const GpuLaunch gpu(plan.lock, plan.cards, plan.scratch);
+  const Script& script = plan.limits.script;
+  // The agent is a part of the virtual GPU.
+  if (script.is_probed || plan.lock.is_virtual) command.preload = preload_list(command.environment);
   if (auto refused = gpu.prepare(command, plan.built.python)) return *refused;
-  enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
-  write_file(series_file, header_line(command.folder) + origin_line(plan.origin) +
-                              capacity_line(capacity_here(plan.limits.memory)) + gpu.lines_before());
+  if (script.command.empty() || !script.is_confined) return command;
+  if (const std::string obstacle = obstacle_to_confinement(plan.scratch); !obstacle.empty()) {
+    return Unavailable{
+        fmt::format("candidates are mutated code, and cannot be isolated here ({}); allow user "
+                    "namespaces, or add --unconfined to run them with all your rights",
+                    obstacle)};
+  }
+  command.confined_to = plan.scratch;
+  command.environment["TMPDIR"] = "/dev/shm";  // its own, and short enough for the paths of sockets
+  command.environment["HF_HUB_OFFLINE"] = "1";
+  command.environment["TRITON_CACHE_DIR"] = plan.scratch / "triton";
+  return command;
+}
+
+std::string opening_lines(const TrialPlan& plan, const fs::path& view, const GpuLaunch& gpu) {
+  return header_line(view) + origin_line(plan.origin) + capacity_line(capacity_here(plan.limits.memory)) +
+         gpu.lines_before();
+}
+
+Trial trial_from(const TrialPlan& plan, const GpuLaunch& gpu, const std::string& series_text,
+                 const ExitStatus& status, std::optional<Ending> stopped_for, bool kernel_has_killed) {
+  Trial trial{.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
+              .log_tail = tail_of(plan.log),
+              .series = parse_series(series_text)};
+  if (trial.ending == Ending::oom)
+    trial.problem =
+        "the program went over the memory limit of " + format_size(plan.limits.memory.value_or(0));
+  if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_has_killed);
+  if (trial.ending == Ending::crash && !plan.workload.recording.empty()) explain_failed_replay(trial);
+  if (trial.ending == Ending::timeout)
+    trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
+  gpu.check(trial);
+  return trial;
+}
+
+OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
+  const fs::path series_file = plan.scratch / "series.tsv";
+  const GpuLaunch gpu(plan.lock, plan.cards, plan.scratch);
+  auto prepared = command_for(plan, gpu);
+  if (const auto* refused = std::get_if<Unavailable>(&prepared)) return *refused;
+  auto& command = std::get<Command>(prepared);
+  if (!plan.limits.script.command.empty()) place_script(command, plan);
+  if (command.folder.empty())
+    enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
+  write_file(series_file, opening_lines(plan, command.folder, gpu));
 
   const fs::path recording = plan.scratch / "recording";
   if (plan.workload.is_being_recorded) {
@@ -186,17 +238,7 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
   }
 
   std::string series_text = read_file(series_file).value_or("") + gpu.lines_after();
-  Trial trial{.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
-              .log_tail = tail_of(plan.log),
-              .series = parse_series(series_text)};
-  if (trial.ending == Ending::oom)
-    trial.problem =
-        "the program went over the memory limit of " + format_size(plan.limits.memory.value_or(0));
-  if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_oom_kills() > earlier_kills);
-  if (trial.ending == Ending::crash && !plan.workload.recording.empty()) explain_failed_replay(trial);
-  if (trial.ending == Ending::timeout)
-    trial.problem = "the program timed out after " + format_duration(plan.limits.timeout.value_or(0));
-  gpu.check(trial);
+  Trial trial = trial_from(plan, gpu, series_text, status, stopped_for, kernel_oom_kills() > earlier_kills);
   if (std::string mismatch = mismatch_in(trial.series, plan, command); !mismatch.empty()) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);

@@ -6,6 +6,7 @@
 #include "harness/environments/builder.hpp"
 #include "harness/gpu/placement.hpp"
 #include "harness/trial/folder_view.hpp"
+#include "harness/trial/gpu_launch.hpp"
 #include "model/trial.hpp"
 
 namespace membisect {
@@ -39,6 +40,17 @@ struct RawTrial {
 /// The value for LD_PRELOAD. The probe goes first, so that it sees the calls that an allocator of the user's
 /// serves.
 std::string preload_list(Settings& variables);
+
+/// What starts the trial under the probe, which writes to series.tsv in the scratch folder. It has no working
+/// folder yet.
+OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu);
+
+/// What a series starts with.
+std::string opening_lines(const TrialPlan& plan, const fs::path& view, const GpuLaunch& gpu);
+
+/// How a trial ended. `stopped_for` is the monitor's reason.
+Trial trial_from(const TrialPlan& plan, const GpuLaunch& gpu, const std::string& series_text,
+                 const ExitStatus& status, std::optional<Ending> stopped_for, bool kernel_has_killed);
 
 /// Runs the workload once on this machine, under the probe. Unavailable when the environment lacks its
 /// program.

@@ -35,9 +35,10 @@ const Series& Monitor::catch_up() {
   return reader_.series();
 }
 
-std::optional<Seconds> Monitor::poll(pid_t ancestor) {
+std::optional<Seconds> Monitor::poll(pid_t ancestor, bool is_one_of_them) {
   const Seconds now = monotonic_seconds();
-  const std::vector<pid_t> processes = descendants_of(ancestor);
+  std::vector<pid_t> processes = descendants_of(ancestor);
+  if (is_one_of_them) processes.push_back(ancestor);
   const Bytes resident = limits_.memory ? resident_in(processes) : 0;
   const Seconds pause =
       std::max(limits_.memory ? 0.005 : 0.02, (limits_.memory ? 20 : 100) * (monotonic_seconds() - now));
@@ -59,7 +60,7 @@ std::optional<Seconds> Monitor::poll(pid_t ancestor) {
     stopped_for_ = Ending::oom;
   } else if (now >= next_reading_) {
     stopped_for_ = reason_to_stop(now - started_);
-    next_reading_ = now + 0.05;
+    next_reading_ = now + std::min(0.05, (now - started_) / 10);
   }
   stopped_at_ = is_over ? monotonic_seconds() : now;
   return stopped_for_ ? std::nullopt : std::optional(pause);

@@ -20,8 +20,8 @@ class Monitor {
   /// `is_pointless` is asked twice a minute, and stops the trial.
   Monitor(std::filesystem::path series_file, Limits limits, std::function<bool()> is_pointless);
 
-  /// A `Watcher`.
-  std::optional<Seconds> poll(pid_t ancestor);
+  /// A `Watcher`. The trial's processes are those below `ancestor`.
+  std::optional<Seconds> poll(pid_t ancestor, bool is_one_of_them = false);
 
   /// Cuts the series where the trial should have ended, and returns why, if it was not left to run its
   /// course.

@@ -36,6 +36,9 @@ void Sandbox::use_real_index() {
 }
 
 Command Sandbox::command(Words arguments) const {
+  const auto good = std::ranges::find(arguments, "--good");
+  if (!reduces && good != arguments.end() && std::find(arguments.begin(), good, "reduce") == good)
+    arguments.insert(good, "--no-reduce");
   arguments.insert(arguments.begin(), BUILD_DIR "/bin/membisect");
   return {arguments, variables, folder};
 }
@@ -55,7 +58,7 @@ Json Sandbox::run(const std::string& program, int exit_code, Words options) cons
 }
 
 Json Sandbox::bisect(const std::string& good, const std::string& bad, int exit_code) const {
-  return answer({"--good", good, "--bad", bad, "--no-reduce", "--", "python", "job.py"}, exit_code);
+  return answer({"--good", good, "--bad", bad, "--", "python", "job.py"}, exit_code);
 }
 
 Settings Sandbox::snapshot(const fs::path& top) {

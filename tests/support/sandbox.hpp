@@ -47,6 +47,7 @@ class Sandbox : public testing::Test {
   fs::path outside;
   fs::path folder;
   Settings variables = inherited_environment();
+  bool reduces = false;  // after a bisect, which takes time
 };
 
 /// "numpy 2.2.6 -> 2.3.0" for each culprit of a bisect's document.

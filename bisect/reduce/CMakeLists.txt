@@ -1,0 +1,1 @@
+membisect_part(bisect_reduce SOURCES reduction.cpp USES bisect)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "harness/runner/bench.hpp"
+
+namespace membisect {
+
+/// Refuses an --out in which a bundle would replace files of the user's.
+void check_bundle_folder(const Arguments& arguments);
+
+/// The command that gets a result again. `good` may be empty.
+std::vector<std::string> command_to_repeat(const std::string& good, const std::string& bad,
+                                           const Arguments& arguments, const Workload& workload);
+
+struct Bundled {
+  StoredResult stored;
+  bool has_verified_reproducer = false;
+};
+
+/// Stores the document and, if there is something to show, reduces that and writes its bundle. The result and
+/// the best reproducer so far are on disk all the while.
+Bundled store_with_bundle(const std::string& document, const std::optional<Exhibit>& exhibit,
+                          const std::vector<std::string>& repeat, const Arguments& arguments, Bench& bench,
+                          Store& store, Progress& progress);
+
+}  // namespace membisect

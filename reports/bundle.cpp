@@ -1,0 +1,117 @@
+#include "reports/bundle.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/format.h>
+
+#include "model/errors.hpp"
+#include "model/text.hpp"
+#include "reports/json_parts.hpp"
+
+namespace membisect {
+namespace {
+
+void scrub_values(Json& json, const Scrubber& scrub) {
+  if (json.is_string()) json = scrub(json.get<std::string>());
+  if (!json.is_structured()) return;
+  for (Json& part : json) scrub_values(part, scrub);
+}
+
+/// Logs hold whatever the program printed, and a reproducer has been scrubbed before it was verified.
+Json public_part_of(const std::string& document, const BundleFacts& facts, const Scrubber& scrub) {
+  Json json = Json::parse(document);
+  json["log"] = json["log_tail"] = nullptr;
+  for (Json& line : json["evidence"]) {
+    if (line["runner"].is_object()) line["runner"].erase("host");
+  }
+  scrub_values(json, scrub);
+  json["bundle"] = ".";
+  json["reproducer"]["source"] = or_null(facts.reproducer.source);
+  return json;
+}
+
+std::string pip_pins_of(const Lock& lock) {
+  std::string text =
+      fmt::format("# For Python {}. Install with: pip install --no-deps -r FILE\n", lock.python_version);
+  if (!lock.torch_backend.empty())
+    text += fmt::format("# torch is PyTorch's own {} build.\n", lock.torch_backend);
+  for (const auto& [name, package] : lock.pip)
+    text += package.url.empty() ? fmt::format("{}=={}\n", name, package.version)
+                                : fmt::format("{} @ {}\n", name, package.url);
+  return text;
+}
+
+std::string conda_pins_of(const Lock& lock) {
+  std::string text = "# Install with: micromamba create -n NAME -c conda-forge --file FILE\n";
+  for (const CondaPackage& package : lock.conda)
+    text += fmt::format("{}={}={}\n", package.name, package.version, package.build);
+  return text;
+}
+
+std::string containerfile_for(const Lock& lock, const Reproducer& reproducer, Recipe recipe) {
+  try {
+    const std::string start = "COPY . .\nCMD " +
+                              Json(reproducer.launch).dump(-1, ' ', false, Json::error_handler_t::replace) +
+                              "\n";
+    return recipe(lock) + (reproducer.source.empty() ? "" : start);
+  } catch (const UsageError& error) {
+    return fmt::format("# There is no recipe: {}\n", error.what());
+  }
+}
+
+la_ssize_t append_bytes(archive* /*writer*/, void* bytes, const void* more, std::size_t size) {
+  static_cast<std::string*>(bytes)->append(static_cast<const char*>(more), size);
+  return static_cast<la_ssize_t>(size);
+}
+
+}  // namespace
+
+Settings bundle_files(const std::string& document, const BundleFacts& facts, Recipe recipe,
+                      const Scrubber& scrub) {
+  const std::string shared = dumped(public_part_of(document, facts, scrub));
+  Settings files = facts.reproducer.files;
+  files.insert({{"result.json", shared}, {"ISSUE.md", issue_of(shared)}, {"report.html", html_of(shared)}});
+  if (!facts.reproducer.source.empty()) files[Script::name] = facts.reproducer.source;
+  const auto pin = [&](const Lock& lock, const std::string& side, const char* containerfile) {
+    files["requirements-" + side + ".txt"] = scrub(pip_pins_of(lock));
+    if (!lock.conda.empty()) files["conda-" + side + ".txt"] = conda_pins_of(lock);
+    files[containerfile] = scrub(containerfile_for(lock, facts.reproducer, recipe));
+  };
+  pin(facts.bad, "bad", "Containerfile");
+  if (facts.good) pin(*facts.good, "good", "Containerfile.good");
+  return files;
+}
+
+bool is_bundle_file(const std::string& name) {
+  static const std::set<std::string> names{
+      "ISSUE.md",      "report.html",    "result.json",           "repro.py",
+      "repro.cpp",     "CMakeLists.txt", "requirements-good.txt", "requirements-bad.txt",
+      "conda-bad.txt", "conda-good.txt", "Containerfile",         "Containerfile.good"};
+  return names.contains(name);
+}
+
+std::string zipped(const Settings& files, const std::string& folder) {
+  std::string bytes;
+  const std::unique_ptr<archive, int (*)(archive*)> writer(archive_write_new(), archive_write_free);
+  const auto check = [&](la_ssize_t status) {
+    if (status < ARCHIVE_WARN)
+      throw Failure(fmt::format("cannot make the bundle's zip file: {}", archive_error_string(writer.get())));
+  };
+  check(archive_write_set_format_zip(writer.get()));
+  check(archive_write_set_bytes_in_last_block(writer.get(), 1));
+  check(archive_write_open(writer.get(), &bytes, nullptr, append_bytes, nullptr));
+  for (const auto& [name, content] : files) {
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
+    archive_entry_set_pathname(entry.get(), (folder + "/" + name).c_str());
+    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+    archive_entry_set_size(entry.get(), std::ssize(content));
+    archive_entry_set_mtime(entry.get(), std::time(nullptr), 0);
+    check(archive_write_header(writer.get(), entry.get()));
+    check(archive_write_data(writer.get(), content.data(), content.size()));
+  }
+  check(archive_write_close(writer.get()));
+  return bytes;
+}
+
+}  // namespace membisect
