@@ -129,6 +129,21 @@ def external_rows(card: str) -> tuple[list[str], Result]:
     return rows, leak
 
 
+def replay_rows(card: str, count: int) -> list[str]:
+    rows = ["| Recorded on the real card | Allocated | replay | error |", "|---" * 4 + "|"]
+    for program, launcher in (("gpu/bf16_encoder.py", []), ("examples/length_buckets.py", TORCHRUN)):
+        environment = f"current,gpu={card},gpus={min(2, count) if launcher else 1}"
+        with tempfile.TemporaryDirectory() as state:
+            options = [real, "--steps", "8", "--timeout", "60s", "--state", state, "-o", f"{state}/recording"]
+            result = ask("record", environment, *options, "--", "python", *launcher, program)
+        replay = result.get("replay") or {}
+        peak = (replay.get("metrics") or [{}])[0].get("peak", {})
+        rows.append(f"| `{program}` | {compared(peak.get('original'), peak.get('replay'))} |")
+        if not replay.get("matches"):
+            failures.append(f"the replay of {program}: {replay or result}")
+    return rows
+
+
 def main() -> None:
     found = [
         check["detail"]
@@ -141,6 +156,7 @@ def main() -> None:
     if not cards:
         sys.exit("This machine has no card; see membisect doctor, or try ci/gpu-check --rehearse.")
     externals, sample = external_rows(cards[0])
+    replays = replay_rows(cards[0], cards.count(cards[0]))
     twins = twin_rows(cards[0], cards.count(cards[0]))
     versions = [f"{name} {library['version']}" for name, library in sample.get("mapped", {}).items()]
     torch = sample.get("environment", {}).get("packages", {}).get("torch")
@@ -150,7 +166,16 @@ def main() -> None:
         else sample.get("devices", [{}])[0].get("name")
     )
     table = "\n".join(
-        [f"{title}; torch {torch}, {', '.join(versions)}. Peaks, in MiB.", "", *twins, "", *externals, ""]
+        [
+            f"{title}; torch {torch}, {', '.join(versions)}. Peaks, in MiB.",
+            "",
+            *twins,
+            "",
+            *externals,
+            "",
+            *replays,
+            "",
+        ]
     )
     print(table)
     if not is_rehearsal:

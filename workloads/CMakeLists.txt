@@ -6,6 +6,9 @@ membisect_part(workloads
   SOURCES ${format} fidelity.cpp recording/finishing.cpp recording/outline.cpp replay.cpp
   USES harness_system harness_verdict
   PRIVATE ${ZSTD_ARCHIVE})
+membisect_part(workloads_sketch
+  SOURCES sketch/cpp_project.cpp sketch/excerpt.cpp sketch/sketch.cpp sketch/writing.cpp
+  USES workloads)
 add_subdirectory(snapshot)
 
 # The recorder and the replayer are installed as source, with all that they need but LibTorch.

@@ -91,7 +91,7 @@ Workload replay_of(Workload workload, const Limits& limits, const fs::path& stat
   write_file(draft / "replay.py", read_file(support_file("libtorch") / "replay.py").value());
   workload.folder = publish(draft, parent);
   workload.command = {"python", "replay.py", recording_name};
-  for (const auto& [steps, repeat] : outline.ranks) {
+  for (const auto& [steps, repeat, last_period] : outline.ranks) {
     workload.command.push_back(repeats ? fmt::format("{},{},{},{},{}", *wanted, repeat.first, repeat.end,
                                                      repeat.threshold, repeat.shift)
                                        : fmt::format("{},0,0,0,0", steps));

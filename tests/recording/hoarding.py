@@ -1,4 +1,4 @@
-"""The recorder's worst case: tiny operators, and ever more tensors to watch. Prints the time and the memory."""
+"""The recorder's worst case: tiny operators, and ever more tensors to watch. Prints time and memory."""
 
 import resource
 import sys

@@ -55,7 +55,7 @@ class Host:
             group = distributed.new_group(ranks)
         else:
             backend = "cpu:gloo,cuda:nccl" if self.torch.cuda.is_available() else "gloo"
-            store = distributed.FileStore(os.path.join(self.meeting_place, "store"), self.ranks)
+            store = distributed.FileStore(self.meeting_place, self.ranks)
             distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.ranks)
             group = distributed.group.WORLD
         self.groups.append(group)
@@ -124,7 +124,9 @@ def main() -> None:
     if "MEMBISECT_MEETING" in os.environ:
         rank = int(os.environ["RANK"])
         return play(recording, plans[rank], Host(rank, len(plans), os.environ["MEMBISECT_MEETING"]))
-    with tempfile.TemporaryDirectory() as meeting_place:
+    # Without a name, so that nothing is left when the trial is stopped.
+    with tempfile.TemporaryFile() as file:
+        meeting_place = f"/proc/{os.getpid()}/fd/{file.fileno()}"
         if len(plans) == 1:
             play(recording, plans[0], Host(0, 1, meeting_place))
         elif not run_ranks(len(plans), meeting_place):

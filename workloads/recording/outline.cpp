@@ -68,9 +68,15 @@ std::vector<Step> read_steps(const std::string& path, Number rank, Outline& outl
   return steps;
 }
 
+struct Steady {
+  Number first = 0;
+  Number end = 0;
+  Number period = 0;
+};
+
 /// The most whole periods before `end` that follow one more of their kind.
-Repeat steady_before(const std::vector<Step>& steps, Number end) {
-  Repeat best;
+Steady steady_before(const std::vector<Step>& steps, Number end) {
+  Steady best;
   Number best_reach = 0;
   for (Number period = 1; period <= std::min(end / 2, longest_period); ++period) {
     Number alike = 0;
@@ -78,7 +84,7 @@ Repeat steady_before(const std::vector<Step>& steps, Number end) {
            steps[end - 1 - alike].pattern == steps[end - 1 - alike - period].pattern)
       ++alike;
     if (alike >= period && alike + period > best_reach) {
-      best = {end - alike / period * period, end};
+      best = {end - alike / period * period, end, period};
       best_reach = alike + period;
     }
     if (alike == std::min(end - period, longest_stretch) && alike >= period) break;
@@ -87,16 +93,20 @@ Repeat steady_before(const std::vector<Step>& steps, Number end) {
 }
 
 /// Repeating steps whose tensors are still getting larger would turn growth into a plateau.
-bool has_new_highs(std::span<const Step> steps) {
-  const auto most = [](std::span<const Step> part) {
-    return std::ranges::max(part, {}, &Step::elements).elements;
-  };
-  const std::size_t late = (steps.size() + 2) / 3;
-  return most(steps.last(late)) > most(steps.first(steps.size() - late));
+bool are_growing(std::span<const Step> steps) {
+  const std::size_t third = (steps.size() + 2) / 3;
+  const double early_most = std::ranges::max(steps.first(steps.size() - third), {}, &Step::elements).elements;
+  const auto [late_least, late_most] = std::ranges::minmax(steps.last(third), {}, &Step::elements);
+  const double first_most = std::ranges::max(steps.first(third), {}, &Step::elements).elements;
+  // Sizes that only vary, as batches of texts do, set a slightly higher record now and then.
+  return late_least.elements > first_most || late_most.elements > 1.25 * early_most;
 }
 
 /// A tensor that the steps inherit and drop must have a successor, `shift` ids on, that they leave behind.
-bool find_threshold(const std::string& path, Number rank, Number floor, Repeat& repeat) {
+std::optional<Repeat> repeat_of(const std::string& path, Number rank, const std::vector<Step>& steps,
+                                Number first, Number end) {
+  const Number floor = steps[first].floor;
+  Repeat repeat{first, end, floor, steps[end].floor - floor};
   std::unordered_set<Number> held;
   std::unordered_set<Number> inherited;
   Number highest = 0;
@@ -113,12 +123,14 @@ bool find_threshold(const std::string& path, Number rank, Number floor, Repeat& 
         held.insert(highest = number);
     });
   }
-  repeat.threshold = floor;
+
   for (const Number id : inherited) {
     if (!held.contains(id)) repeat.threshold = std::min(repeat.threshold, id - 1);
   }
-  return std::ranges::all_of(
-      inherited, [&](Number id) { return id <= repeat.threshold || held.contains(id + repeat.shift); });
+  const auto has_successor = [&](Number id) {
+    return id <= repeat.threshold || held.contains(id + repeat.shift);
+  };
+  return std::ranges::all_of(inherited, has_successor) ? std::optional(repeat) : std::nullopt;
 }
 
 void find_repeats(const std::string& path, const std::vector<std::vector<Step>>& by_rank, Outline& outline) {
@@ -130,18 +142,19 @@ void find_repeats(const std::string& path, const std::vector<std::vector<Step>>&
     }
   }
   // The last step also has what the program did after its loop.
-  const Repeat steady = steady_before(together, static_cast<Number>(together.size()) - 1);
+  const Steady steady = steady_before(together, static_cast<Number>(together.size()) - 1);
   if (steady.end == 0 ||
-      has_new_highs(std::span(together).subspan(steady.first - 1, steady.end - steady.first + 1)))
+      are_growing(std::span(together).subspan(steady.first - 1, steady.end - steady.first + 1)))
     return;
-  std::vector<Repeat> repeats;
-  for (const std::vector<Step>& steps : by_rank) {
-    const Number floor = steps[steady.first].floor;
-    Repeat repeat{steady.first, steady.end, 0, steps[steady.end].floor - floor};
-    if (!find_threshold(path, static_cast<Number>(repeats.size()), floor, repeat)) return;
-    repeats.push_back(repeat);
+  std::vector<RankOutline> ranks = outline.ranks;
+  for (Number rank = 0; rank < outline.header.ranks; ++rank) {
+    const auto all = repeat_of(path, rank, by_rank[rank], steady.first, steady.end);
+    if (!all) return;
+    ranks[rank].repeat = *all;
+    ranks[rank].last_period =
+        repeat_of(path, rank, by_rank[rank], steady.end - steady.period, steady.end).value_or(*all);
   }
-  for (std::size_t rank = 0; rank < repeats.size(); ++rank) outline.ranks[rank].repeat = repeats[rank];
+  outline.ranks = std::move(ranks);
 }
 
 }  // namespace

@@ -5,8 +5,9 @@
 namespace membisect::recording {
 
 struct RankOutline {
-  Number steps = 0;  // whole ones
-  Repeat repeat;     // its end is 0 when no steps are steady
+  Number steps = 0;    // whole ones
+  Repeat repeat;       // its end is 0 when no steps are steady
+  Repeat last_period;  // the shortest such stretch
 };
 
 struct Outline {
