@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -131,6 +132,8 @@ def external_rows(card: str) -> tuple[list[str], Result]:
 
 def replay_rows(card: str, count: int) -> list[str]:
     rows = ["| Recorded on the real card | Allocated | replay | error |", "|---" * 4 + "|"]
+    if shutil.which("g++") is None:
+        return [*rows, "| skipped: no g++ | | | |"]
     for program, launcher in (("gpu/bf16_encoder.py", []), ("examples/length_buckets.py", TORCHRUN)):
         environment = f"current,gpu={card},gpus={min(2, count) if launcher else 1}"
         with tempfile.TemporaryDirectory() as state:

@@ -106,7 +106,7 @@ def _watch_functions() -> None:
         finally:
             thread.saved = outer
 
-    function.apply = classmethod(functools.wraps(apply)(apply_and_link))
+    function.apply = classmethod(apply_and_link)
     context = torch.autograd.function.FunctionCtx
     _after(context, "save_for_backward", lambda _, __, *saved: setattr(thread, "saved", saved))
 
