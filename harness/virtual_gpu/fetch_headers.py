@@ -1,8 +1,10 @@
-"""Takes the files that headers.txt names out of NVIDIA's wheels, from the index that pip is set to use.
+"""Takes the headers that a list names out of wheels, from the index that pip is set to use.
 
 The wheels come to over 1 GB, so only the needed ranges of each are read where the index allows that.
 
-    python fetch_headers.py FOLDER
+    python fetch_headers.py FOLDER [LIST]
+
+The default list is headers.txt, which names NVIDIA's.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from typing import IO, Any
 # pip has no public way to give a wheel's address, and only pip knows its own indexes, proxies and logins.
 from pip._internal.commands import create_command
 
-WANTED = Path(__file__).with_name("headers.txt")
+NVIDIA_LIST = Path(__file__).with_name("headers.txt")
 
 
 class RemoteFile(io.RawIOBase):
@@ -63,13 +65,13 @@ def open_wheel(session: Any, url: str) -> IO[bytes]:  # noqa: ANN401
         return whole
 
 
-def fetch(folder: Path) -> None:
+def fetch(folder: Path, wanted: Path) -> None:
     pip: Any = create_command("download")
     options, _ = pip.parse_args(["--no-cache-dir"])
     with pip.main_context():
         session = pip.get_default_session(options)
         finder = pip._build_package_finder(options, session)
-        for line in WANTED.read_text().splitlines():
+        for line in wanted.read_text().splitlines():
             if line.startswith("#"):
                 continue
             name, version, subfolder, *patterns = line.split()
@@ -88,14 +90,16 @@ def fetch(folder: Path) -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    fetched = folder / WANTED.name  # written last, so it stands for a complete set
-    if fetched.is_file() and fetched.read_text() == WANTED.read_text():
+    wanted = Path(sys.argv[2]) if len(sys.argv) > 2 else NVIDIA_LIST
+    fetched = folder / wanted.name  # written last, so it stands for a complete set
+    if fetched.is_file() and fetched.read_text() == wanted.read_text():
         return
     try:
-        fetch(folder)
+        fetch(folder, wanted)
     except (OSError, zipfile.BadZipFile) as error:
-        sys.exit(f"Could not fetch NVIDIA's headers: {error}")
-    shutil.copyfile(WANTED, fetched)
+        what = "NVIDIA's headers" if wanted == NVIDIA_LIST else f"the headers that {wanted} names"
+        sys.exit(f"Could not fetch {what}: {error}")
+    shutil.copyfile(wanted, fetched)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,22 @@
+#include <cassert>
+
+#include "model/errors.hpp"
+#include "workloads/logs/log.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
+  using namespace membisect;
+  const std::string_view text(bytes, size);
+  // A first line that begins with this sign stands for --columns.
+  const std::string_view columns = text.starts_with('=') ? text.substr(1, text.find('\n') - 1) : "";
+  try {
+    const Inspection inspection = inspect_log(text, columns, mib);
+    assert(!inspection.reason.empty());
+    for (const Finding& finding : inspection.findings) assert(finding.bytes >= 0);
+    for (const LoggedCard& card : inspection.cards) {
+      for (std::size_t at = 1; at < card.used.size(); ++at)
+        assert(card.used[at].step > card.used[at - 1].step);
+    }
+  } catch (const UsageError&) {
+  }
+  return 0;
+}
