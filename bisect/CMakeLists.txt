@@ -3,3 +3,4 @@ membisect_part(bisect SOURCES bisection.cpp evidence.cpp gpu_outcomes.cpp inquir
   USES bisect_search harness_diagnosis)
 add_subdirectory(matrix)
 add_subdirectory(reduce)
+add_subdirectory(recorded)

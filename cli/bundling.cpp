@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "bisect/reduce/reduction.hpp"
+#include "harness/config/workload_choice.hpp"
 #include "harness/containers/containerfile.hpp"
 #include "harness/system/installation.hpp"
 #include "reports/bundle.hpp"
@@ -101,6 +102,11 @@ Bundled store_with_bundle(const std::string& document, const std::optional<Exhib
     BundleFacts facts{bundle_folder(arguments, store, stored.id), repeat, std::nullopt,
                       made.bad ? made.bad->lock : exhibit->bad.lock, made};
     if (exhibit->good) facts.good = made.good ? made.good->lock : exhibit->good->lock;
+    const auto launch_in = [&](const Lock& lock) {
+      return expand_command(made.launch, placeholders(lock.vars, lock.hardware));
+    };
+    if (facts.good) facts.good_launch = launch_in(*facts.good);
+    facts.reproducer.launch = facts.bad_launch = launch_in(facts.bad);
     stored.document = with_bundle(document, facts);
     write_bundle(facts.folder, bundle_files(stamped_document(stored.document, stored.id, stored.created),
                                             facts, containerfile_of, scrub));

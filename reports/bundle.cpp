@@ -48,12 +48,11 @@ std::string conda_pins_of(const Lock& lock) {
   return text;
 }
 
-std::string containerfile_for(const Lock& lock, const Reproducer& reproducer, Recipe recipe) {
+std::string containerfile_for(const Lock& lock, const std::vector<std::string>& launch, Recipe recipe) {
   try {
-    const std::string start = "COPY . .\nCMD " +
-                              Json(reproducer.launch).dump(-1, ' ', false, Json::error_handler_t::replace) +
-                              "\n";
-    return recipe(lock) + (reproducer.source.empty() ? "" : start);
+    if (launch.empty()) return recipe(lock);
+    const std::string command = Json(launch).dump(-1, ' ', false, Json::error_handler_t::replace);
+    return recipe(lock) + "COPY . .\nCMD " + command + "\n";
   } catch (const UsageError& error) {
     return fmt::format("# There is no recipe: {}\n", error.what());
   }
@@ -72,13 +71,14 @@ Settings bundle_files(const std::string& document, const BundleFacts& facts, Rec
   Settings files = facts.reproducer.files;
   files.insert({{"result.json", shared}, {"ISSUE.md", issue_of(shared)}, {"report.html", html_of(shared)}});
   if (!facts.reproducer.source.empty()) files[Script::name] = facts.reproducer.source;
-  const auto pin = [&](const Lock& lock, const std::string& side, const char* containerfile) {
+  const auto pin = [&](const Lock& lock, const std::vector<std::string>& launch, const std::string& side,
+                       const char* containerfile) {
     files["requirements-" + side + ".txt"] = scrub(pip_pins_of(lock));
     if (!lock.conda.empty()) files["conda-" + side + ".txt"] = conda_pins_of(lock);
-    files[containerfile] = scrub(containerfile_for(lock, facts.reproducer, recipe));
+    files[containerfile] = scrub(containerfile_for(lock, launch, recipe));
   };
-  pin(facts.bad, "bad", "Containerfile");
-  if (facts.good) pin(*facts.good, "good", "Containerfile.good");
+  pin(facts.bad, facts.bad_launch, "bad", "Containerfile");
+  if (facts.good) pin(*facts.good, facts.good_launch, "good", "Containerfile.good");
   return files;
 }
 

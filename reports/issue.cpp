@@ -78,8 +78,10 @@ std::string reproducer_part(const Json& document) {
                                           : block("python", source, longest_program + longest_block);
   for (const char* side : {"bad", "good"}) {
     const Json& run = document["sides"][side];
-    if (!text_at(run, "output").empty())
-      text += fmt::format("- On the {} side it prints {}\n", side, span(text_at(run, "output")));
+    if (text_at(run, "output").empty()) continue;
+    text += fmt::format("- On the {} side {} prints {}\n", side,
+                        run["launch"] == made["launch"] ? "it" : span(shell_quoted(run["launch"])),
+                        span(text_at(run, "output")));
   }
   return text + "\n" + note;
 }

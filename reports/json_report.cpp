@@ -277,14 +277,16 @@ std::string with_bundle(const std::string& document, const BundleFacts& facts) {
   json["bundle"] = facts.folder.string();
   json["repeat"] = facts.repeat;
   const Reproducer& made = facts.reproducer;
-  const auto side = [](const Lock& lock, const std::optional<Verification>& run) {
+  const auto side = [](const Lock& lock, const std::optional<Verification>& run,
+                       const std::vector<std::string>& launch) {
     Json environment = json_of_environment(lock, "");
     environment.erase("label");
+    environment["launch"] = launch.empty() ? Json() : Json(launch);
     environment["output"] = run ? or_null(run->output) : Json();
     return environment;
   };
-  json["sides"] = {{"good", facts.good ? side(*facts.good, made.good) : Json()},
-                   {"bad", side(facts.bad, made.bad)}};
+  json["sides"] = {{"good", facts.good ? side(*facts.good, made.good, facts.good_launch) : Json()},
+                   {"bad", side(facts.bad, made.bad, facts.bad_launch)}};
   if (json["command"] == "reduce") json.update(figures_of(made));
   Json& described = json["reproducer"] = figures_of(made);
   described.update(

@@ -25,6 +25,8 @@ struct BundleFacts {
   std::optional<Lock> good;         // the two sides that are pinned
   Lock bad;
   Reproducer reproducer;
+  std::vector<std::string> good_launch;  // the reproducer's, with each side's variables filled in
+  std::vector<std::string> bad_launch;
 };
 
 std::string with_bundle(const std::string& document, const BundleFacts& facts);

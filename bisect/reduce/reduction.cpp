@@ -1,16 +1,217 @@
 #include "bisect/reduce/reduction.hpp"
 
+#include <fmt/format.h>
+
+#include "bisect/recorded/shrink_recording.hpp"
+#include "bisect/reduce/syntax/printer.hpp"
+#include "bisect/reduce/verifier.hpp"
+#include "harness/system/digest.hpp"
+#include "harness/verdict/loop_runs.hpp"
+#include "harness/verdict/peaks.hpp"
+#include "model/text.hpp"
+
 namespace membisect {
+namespace {
+
+Limits limits_of_candidates(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options) {
+  Limits limits{.step_file = exhibit.limits.step_file, .memory = exhibit.limits.memory};
+  if (!limits.memory)
+    limits.memory = 2 * peak_of(exhibit.bad.trial.series, Metric::host_pss).value_or(Peak{}).total + gib;
+  const auto loop = step_loop(exhibit.bad.trial.series, exhibit.finding.step);
+  if (loop && loop->loop->kind != LoopKind::user && workload.recording.empty())
+    limits.step_loop = loop->loop->identity();
+  limits.script.is_confined = options.confines;
+  return limits;
+}
+
+fs::path memory_file_of(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options) {
+  std::string question =
+      shell_quoted(workload.command) + exhibit.finding.site + std::string(name_of(exhibit.finding.metric));
+  for (const Witness* side : {&exhibit.bad, exhibit.good ? &*exhibit.good : &exhibit.bad}) {
+    for (const auto& [factor, value] : contents_of(side->lock)) question += factor + value;
+  }
+  for (const std::string& input : exhibit.bad.trial.series.inputs) {
+    if (fs::path(input).is_relative()) question += size_and_time(workload.folder / input);
+  }
+  fs::path file = options.state / "candidates" / (digest(question) + ".tsv");
+  if (options.fresh) fs::remove(file);
+  return file;
+}
+
+/// One script cannot be of two revisions, so both sides get the bad one's.
+Exhibit at_one_revision(Exhibit exhibit) {
+  if (!exhibit.good || exhibit.good->lock.rev == exhibit.bad.lock.rev) return exhibit;
+  exhibit.good->lock.rev = exhibit.bad.lock.rev;
+  if (point_of(exhibit.good->lock) == point_of(exhibit.bad.lock)) exhibit.good.reset();
+  return exhibit;
+}
+
+class Reduction {
+ public:
+  Reduction(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options, Bench& bench,
+            Progress& progress)
+      : exhibit_(exhibit),
+        workload_(workload),
+        options_(options),
+        progress_(progress),
+        base_(limits_of_candidates(exhibit, workload, options)),
+        symptom_(exhibit),
+        stages_(exhibit, workload, options.confines, bench, progress),
+        memory_(memory_file_of(exhibit, workload, options)),
+        tester_(symptom_, stages_, memory_, base_),
+        verifier_(exhibit, symptom_, base_, bench) {}
+
+  Reproducer run() {
+    const bool has_finished =
+        workload_.recording.empty()
+            ? shrink_program()
+            : shrink_recording(workload_.folder / "recording", exhibit_, symptom_, tester_,
+                               deadline_after(exhibit_.bad.trial.seconds), keeper_);
+    stages_.stop_forking("");
+    Reproducer made = verified();
+    if (!has_finished)
+      add_note(made,
+               "the time was up before it was as small as it gets; the same command carries on, or raise "
+               "--reduce-budget");
+    return with_figures(made);
+  }
+
+ private:
+  [[nodiscard]] Seconds time_left() const { return started_ + options_.budget - monotonic_seconds(); }
+
+  /// Leaves time for the last runs, each of which imports the libraries again.
+  [[nodiscard]] Seconds deadline_after(Seconds start_up) const {
+    return started_ + options_.budget - std::min(options_.budget / 3, 1 + 4 * start_up);
+  }
+
+  bool shrink_program() {
+    progress_.activity("reading the program");
+    const LoadedProgram loaded =
+        load_program(workload_, exhibit_, [&](const std::string& source) { return output_of(source); });
+    lines_before_ = loaded.lines;
+    const Seconds deadline = deadline_after(monotonic_seconds() - started_);
+    const Specimen first = settle(loaded.program);
+    keep(first);
+    return Shrinker(first, tester_, symptom_, deadline, keeper_).run();
+  }
+
+  static void add_note(Reproducer& made, const std::string& note) {
+    made.note += (made.note.empty() ? "" : "\n") + note;
+  }
+
+  [[nodiscard]] Reproducer with_figures(Reproducer made) const {
+    made.files.insert(carried_.begin(), carried_.end());
+    made.candidates = tester_.candidates();
+    made.lines_before = lines_before_;
+    made.seconds = monotonic_seconds() - started_;
+    return made;
+  }
+
+  std::string output_of(const std::string& source) {
+    Limits limits = base_;
+    limits.timeout = 60;
+    limits.script = {source, {"python", Script::name}, false, options_.confines};
+    return read_file(stages_.run(Purpose::bad_side, {limits})[0].log).value_or("");
+  }
+
+  /// Finds the quickest way of running the whole program in which it still shows the finding.
+  Specimen settle(Program program) {
+    progress_.activity("running the program as one file");
+    for (bool is_forked = is_plain_python(program.command);; is_forked = false) {
+      for (const std::int64_t steps : std::set{symptom_.few_steps(), symptom_.all_steps()}) {
+        if (time_left() <= 0)
+          throw NoReproducer("the time was up before the program had run once; raise --reduce-budget");
+        program.steps = steps;
+        const Terms terms{0, std::min(time_left(), 30 + 3 * exhibit_.bad.trial.seconds)};
+        if (const auto sighting = tester_.test({program}, terms)[0]) return {program, *sighting};
+      }
+      if (!is_forked || !stages_.may_fork())
+        throw NoReproducer("as one file and in isolation, the program behaves otherwise: " +
+                           tester_.last_problem());
+      stages_.stop_forking("in a fork, " + tester_.last_problem());
+    }
+  }
+
+  void keep(Specimen specimen) {
+    scrub_constants(specimen.program.code, options_.scrub);
+    Reproducer made = with_figures(verifier_.draft(history_.emplace_back(std::move(specimen))));
+    made.note = "the reduction has not ended";
+    options_.save(made);
+    // A log gets a line each time, so not too many.
+    if (4 * *made.lines_after > 3 * shown_lines_) return;
+    shown_lines_ = *made.lines_after;
+    progress_.activity(fmt::format("reducing: {} after {}", counted(shown_lines_, "line"),
+                                   counted(made.candidates, "candidate")));
+  }
+
+  /// The smallest program that passes in fresh processes. Those before a failing one are bisected.
+  Reproducer verified() {
+    const auto verify = [&](std::size_t index) {
+      const Specimen& specimen = history_[index];
+      Reproducer made =
+          verifier_.verify(specimen, std::min(30 + 3 * exhibit_.bad.trial.seconds,
+                                              std::max(time_left(), 20 + 2 * specimen.sighting.seconds)));
+      if (specimen.program.needs_folder)
+        add_note(made, "it may still read files of the working folder, which are not in the bundle");
+      return made;
+    };
+    const Reproducer smallest = verify(history_.size() - 1);
+    if (smallest.is_verified()) return smallest;
+    const Verification& failed =
+        smallest.bad->has_passed || (smallest.good && smallest.bad->output.starts_with("GROWS"))
+            ? *smallest.good
+            : *smallest.bad;
+    std::optional<Reproducer> best;
+    for (std::size_t low = 0, high = history_.size() - 1; low < high && time_left() > 0;) {
+      const std::size_t middle = (low + high) / 2;
+      const Reproducer made = verify(middle);
+      if (made.is_verified()) best = made;
+      made.is_verified() ? low = middle + 1 : high = middle;
+    }
+    Reproducer made = best.value_or(smallest);
+    add_note(made, fmt::format("the smallest candidate, of {}, failed in a fresh process ({}); {}",
+                               counted(*smallest.lines_after, "line"), failed.output,
+                               best ? "this is the last one that passed"
+                                    : "no other passed in the time, so it is here unverified"));
+    return made;
+  }
+
+  const Exhibit& exhibit_;
+  const Workload& workload_;
+  const ReduceOptions& options_;
+  Progress& progress_;
+  Seconds started_ = monotonic_seconds();
+  Limits base_;
+  Symptom symptom_;
+  Stages stages_;
+  CandidateMemory memory_;
+  Tester tester_;
+  Verifier verifier_;
+  std::function<void(const Specimen&)> keeper_ = [this](const Specimen& better) { keep(better); };
+  Settings carried_ = unreduced(workload_).files;
+  std::vector<Specimen> history_;  // scrubbed
+  std::optional<int> lines_before_;
+  int shown_lines_ = INT16_MAX;
+};
+
+}  // namespace
 
 Reproducer unreduced(const Workload& workload) {
   if (workload.recording.empty()) return {};
   return {.files = {{fs::path(workload.recording).filename(), read_file(workload.recording).value_or("")}}};
 }
 
-Reproducer reduce(const Exhibit& /*exhibit*/, const ReduceOptions& /*options*/, Bench& bench,
-                  Progress& /*progress*/) {
+Reproducer reduce(const Exhibit& exhibit, const ReduceOptions& options, Bench& bench, Progress& progress) {
   Reproducer made = unreduced(bench.workload());
-  made.note = "this build makes no reproducer";
+  try {
+    return Reduction(at_one_revision(exhibit), bench.workload_at(exhibit.bad.lock), options, bench, progress)
+        .run();
+  } catch (const NoReproducer& reason) {
+    made.note = fmt::format("no reproducer: {}", reason.what());
+  } catch (const Failure& failure) {
+    // The search's answer is worth showing all the same.
+    made.note = fmt::format("no reproducer, as the reducer failed: {}", failure.what());
+  }
   return made;
 }
 

@@ -113,7 +113,7 @@ void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Pat
                           .device = lower.device,
                           .demand = lower.own};
       const auto healthy = plan_for(usual).empty() ? std::nullopt : run(usual, *good);
-      if (healthy) sites_ = differences(*diagnosis, *healthy, bench_.workload().folder);
+      if (healthy) sites_ = differences(*diagnosis, *healthy, bench_.workload_at(patient.lock).folder);
       diagnosis = beyond(*diagnosis, healthy.value_or(Diagnosis{}));
     }
     apply_diagnosis(*diagnosis, finding);
@@ -122,7 +122,7 @@ void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Pat
   }
   if (finding.metric == Metric::cuda_reserved && !bench_.runs_in_place())
     finding.cure = try_expandable_segments(patient);
-  finding.code = code_at(finding.site, bench_.workload().folder);
+  finding.code = code_at(finding.site, bench_.workload_at(patient.lock).folder);
   if (!finding.site.empty()) finding.why_no_site.clear();
 }
 

@@ -110,7 +110,8 @@ JobResult ContainerSteps::run(Job job, Progress& progress) const {
   std::string question;
   if (job.task != Task::read_image) {
     question = software_digest(installable(job.lock)) + (job.needs_exact_python ? "exact" : "");
-    if (const std::string name = companion_of(job.workload); !name.empty())
+    if (const std::string name = companion_of(job.workload);
+        !name.empty() && job.limits.script.command.empty())
       question += name + companion_digest();
   }
   const fs::path file = layers_ / "answers" /

@@ -61,7 +61,8 @@ JobResult build(const Job& job, const fs::path& scratch, Progress& progress) {
   if (const auto* refused = std::get_if<Unavailable>(&built))
     return {JobEnd::unavailable, "it does not install:\n" + refused->why};
   JobResult result{.built = std::get<BuiltEnvironment>(built)};
-  if (const std::string name = companion_of(job.workload); !name.empty()) {
+  if (const std::string name = companion_of(job.workload);
+      !name.empty() && job.limits.script.command.empty()) {
     const auto library = build_companion(name, result.built, scratch, progress);
     if (const auto* refused = std::get_if<Unavailable>(&library)) return {JobEnd::unavailable, refused->why};
     result.built.variables[companion_variable] = std::get<fs::path>(library);

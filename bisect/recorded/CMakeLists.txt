@@ -1,0 +1,1 @@
+target_sources(bisect_reduce PRIVATE shrink_recording.cpp)

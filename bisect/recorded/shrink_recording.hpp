@@ -1,0 +1,12 @@
+#pragma once
+
+#include "bisect/reduce/shrinker.hpp"
+
+namespace membisect {
+
+/// `keep` is told of the first program that shows the finding, and of each better one. False when the time
+/// was up.
+bool shrink_recording(const std::filesystem::path& recording, const Exhibit& exhibit, const Symptom& symptom,
+                      Tester& tester, Seconds deadline, const std::function<void(const Specimen&)>& keep);
+
+}  // namespace membisect

@@ -1,0 +1,214 @@
+#include "bisect/reduce/forks.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "bisect/reduce/syntax/tree.hpp"
+#include "harness/config/workload_choice.hpp"
+#include "harness/system/installation.hpp"
+#include "harness/system/interrupt.hpp"
+#include "harness/system/process_tree.hpp"
+#include "harness/trial/local_trial.hpp"
+#include "harness/trial/monitor.hpp"
+#include "harness/verdict/cards.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+constexpr std::string_view server_source =
+#include "fork_server.py.inc"
+    ;
+
+constexpr Seconds longest_import = 300;
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::optional<int> number_in(const fs::path& file) {
+  const auto text = read_file(file);
+  return text ? std::optional(std::stoi(*text)) : std::nullopt;
+}
+
+/// A confined process has another number for itself than this one has for it. 0 when it has ended.
+pid_t seen_from_here(int own_number, pid_t ancestor) {
+  for (const pid_t pid : descendants_of(ancestor)) {
+    const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+    for (const std::string_view line : split(status, '\n')) {
+      if (line.starts_with("NSpid:") && line.ends_with(fmt::format("\t{}", own_number))) return pid;
+    }
+  }
+  return 0;
+}
+
+struct Fork {
+  const Limits& limits;
+  fs::path folder;
+  pid_t pid = 0;
+  Seconds started = 0;
+  Seconds next_poll = 0;
+  std::optional<Monitor> monitor;
+  std::optional<int> status;
+};
+
+class ForkingStage : public Stage {
+ public:
+  explicit ForkingStage(ForkPlan plan) : plan_(std::move(plan)) {
+    for (const std::string& input : plan_.inputs) {
+      if (fs::path(input).is_relative() && !input.ends_with(".py"))
+        read_entries_.insert(*fs::path(input).begin());
+    }
+    start();
+  }
+
+  /// A card is not shared.
+  [[nodiscard]] std::size_t width() const override {
+    return plan_.lock.hardware.empty() ? usable_cores() : 1;
+  }
+
+  std::vector<Trial> run(const std::vector<Limits>& scripts) override {
+    if (is_spoilt_) start();
+    remove_tree(scratch_->path() / "forks");
+    std::vector<Fork> forks;
+    forks.reserve(scripts.size());
+    for (const Limits& limits : scripts) request(forks.emplace_back(Fork{limits}));
+    const Seconds asked = monotonic_seconds();
+    while (std::ranges::count_if(forks, [&](Fork& fork) { return !has_ended(fork, asked); }) > 0) {
+      throw_if_interrupted();
+      if (server_->ends_within(0.002))
+        throw NoReproducer(last_lines(tail_of_file(scratch_->path() / "log", kib), 1));
+    }
+    std::vector<Trial> trials;
+    trials.reserve(forks.size());
+    for (Fork& fork : forks) trials.push_back(trial_of(fork));
+    return trials;
+  }
+
+ private:
+  [[nodiscard]] TrialPlan trial_plan(const Limits& limits, const fs::path& folder) const {
+    return {plan_.workload, plan_.lock,     plan_.built, plan_.cards,   no_packages_,
+            limits,         ViewKind::copy, folder,      folder / "log"};
+  }
+
+  void start() {
+    server_.reset();
+    const fs::path& scratch = scratch_.emplace(scratch_parent(cache_folder(), plan_.workload.folder)).path();
+    // Through exec, so that its loops and lines are not taken for the program's.
+    const std::string code =
+        fmt::format("exec({}); serve(__import__('sys').argv[1:])", python::string_literal(server_source));
+    Limits limits{.diagnosis = plan_.diagnosis,
+                  .script = {.command = {"python", "-c", code}, .is_confined = plan_.is_confined}};
+    auto prepared = command_for(trial_plan(limits, scratch), gpu_.emplace(plan_.lock, plan_.cards, scratch));
+    if (const auto* refused = std::get_if<Unavailable>(&prepared)) throw NoReproducer(refused->why);
+    auto& command = std::get<Command>(prepared);
+    command.arguments.insert(command.arguments.end(), plan_.libraries.begin(), plan_.libraries.end());
+    command.folder = scratch;
+    // Idle threads must not spin beside other candidates, and asking for a card must not start CUDA.
+    command.environment.insert({{"OMP_WAIT_POLICY", "passive"}, {"OPENBLAS_THREAD_TIMEOUT", "4"}});
+    if (!plan_.cards.empty()) command.environment.emplace("PYTORCH_NVML_BASED_CUDA_CHECK", "1");
+    mkfifo((scratch / "requests").c_str(), 0600);
+    requests_.emplace(scratch / "requests", O_RDWR);
+    const Descriptor log(scratch / "log", O_WRONLY | O_CREAT | O_APPEND);
+    server_.emplace(command, log, log);
+    is_spoilt_ = false;
+  }
+
+  /// Links to what the workload read, and empty folders for what it may write. Nothing is copied.
+  [[nodiscard]] fs::path make_view(const Fork& fork) const {
+    const fs::path& original = plan_.workload.folder;
+    const bool needs_folder = fork.limits.script.needs_folder;
+    fs::path view = needs_folder ? mirror_ancestors(original, fork.folder / "view") : fork.folder / "view";
+    fs::create_directories(view);
+    if (!needs_folder) return view;
+    for (const auto& entry : fs::directory_iterator(original)) {
+      const fs::path name = entry.path().filename();
+      if (read_entries_.contains(name)) {
+        fs::create_symlink(entry.path(), view / name);
+      } else if (entry.is_directory()) {
+        fs::create_directory(view / name);
+      }
+    }
+    return view;
+  }
+
+  void request(Fork& fork) {
+    const std::string name = fmt::format("forks/{}", ++requested_);
+    fork.folder = scratch_->path() / name;
+    const Script& script = fork.limits.script;
+    const fs::path view = make_view(fork);
+    std::vector<std::string> words{view, std::to_string(fork.limits.steps.value_or(0)),
+                                   fork.limits.diagnosis};
+    const auto command = expand_command(script.command, placeholders(plan_.lock.vars, plan_.lock.hardware));
+    words.insert(words.end(), std::ranges::find(command, Script::name) + 1, command.end());
+    append_to_file(fork.folder / "request", join(words, std::string(1, '\0')));
+    append_to_file(fork.folder / Script::name, script.source);
+    append_to_file(fork.folder / "series.tsv",
+                   opening_lines(trial_plan(fork.limits, fork.folder), fork.folder, *gpu_));
+    append_to_file(requests_->path(), name + "\n");
+  }
+
+  bool has_ended(Fork& fork, Seconds asked) {
+    const Seconds now = monotonic_seconds();
+    if (fork.status) return true;
+    fork.status = number_in(fork.folder / "status");
+    if (!fork.monitor) {
+      const auto pid = number_in(fork.folder / "pid");
+      if (!pid && !fork.status && now - asked > longest_import)
+        throw NoReproducer("importing the libraries does not end");
+      if (!pid && !fork.status) return false;
+      fork.pid = seen_from_here(pid.value_or(0), server_->id());
+      fork.started = now;
+      fork.monitor.emplace(fork.folder / "series.tsv", fork.limits, [] { return false; });
+    }
+    if (fork.status || fork.pid == 0 || now < fork.next_poll) return fork.status.has_value();
+    const auto pause = fork.monitor->poll(fork.pid, true);
+    fork.next_poll = now + std::min(pause.value_or(0), 0.02);
+    if (pause) return false;
+    for (const pid_t pid : descendants_of(fork.pid)) kill(pid, SIGKILL);
+    kill(std::exchange(fork.pid, 0), SIGKILL);
+    return false;
+  }
+
+  Trial trial_of(Fork& fork) {
+    const auto stopped_for = fork.monitor->finish();
+    const int native = *fork.status;
+    const ExitStatus status{WIFEXITED(native) ? WEXITSTATUS(native) : 0,
+                            WIFSIGNALED(native) ? WTERMSIG(native) : 0};
+    const std::string series = read_file(fork.folder / "series.tsv").value_or("") + gpu_->lines_after();
+    Trial trial = trial_from(trial_plan(fork.limits, fork.folder), *gpu_, series, status, stopped_for, false);
+    trial.log = fork.folder / "log";
+    const auto& processes = trial.series.processes;
+    const bool has_samples = !processes.empty() && !processes[0].samples.empty();
+    trial.seconds = (has_samples && !stopped_for ? processes[0].samples.back().time
+                                                 : trial.series.cut_at.value_or(fork.started)) -
+                    fork.started;
+    // What a virtual GPU has noted against one candidate would be held against all later ones.
+    is_spoilt_ = steering_guess_in(trial.series) || trial.problem.starts_with("the virtual GPU");
+    return trial;
+  }
+
+  ForkPlan plan_;
+  std::set<fs::path> read_entries_;  // of the working folder
+  std::set<std::string> no_packages_;
+  std::optional<Scratch> scratch_;
+  std::optional<GpuLaunch> gpu_;
+  std::optional<Descriptor> requests_;
+  std::optional<Child> server_;
+  int requested_ = 0;
+  bool is_spoilt_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> forking_stage(ForkPlan plan) {
+  return std::make_unique<ForkingStage>(std::move(plan));
+}
+
+}  // namespace membisect

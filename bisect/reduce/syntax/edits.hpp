@@ -1,0 +1,58 @@
+#pragma once
+
+#include "bisect/reduce/syntax/observation.hpp"
+#include "bisect/reduce/syntax/tidy.hpp"
+
+namespace membisect::python {
+
+// The ways to make a program smaller. None has to be right: a run decides.
+
+/// False when other edits have left nothing for it to do.
+using Edit = std::function<bool(Node& program)>;
+
+/// Edits that are tried all at once, and in halves if that fails.
+using Batch = std::vector<Edit>;
+
+struct Plan {
+  std::vector<Batch> batches;
+  Orphans orphans = Orphans::harmless;
+
+  void add(Edit edit) { batches.push_back({std::move(edit)}); }
+};
+
+/// `program` is resolved, and `seen` is of this program or of one that it was edited from.
+using Pass = Plan (*)(const Node& program, const Observation& seen);
+
+/// An edit of the node with that id.
+Edit edit_of(const Node& node, std::function<bool(Node&)> change);
+
+Edit removal_of(const Node& node);
+
+// deletions.cpp
+Plan drop_what_never_ran(const Node& program, const Observation& seen);
+Plan drop_annotations(const Node& program, const Observation& seen);
+/// Those that the finding's site does not depend on go first, and together.
+Plan drop_statements(const Node& program, const Observation& seen);
+Plan unwrap_blocks(const Node& program, const Observation& seen);
+
+// values.cpp
+Plan fold_constants(const Node& program, const Observation& seen);
+/// Puts made-up tensors and the like in the place of what was loaded or computed.
+Plan synthesize_variables(const Node& program, const Observation& seen);
+Plan synthesize_operands(const Node& program, const Observation& seen);
+Plan shrink_numbers(const Node& program, const Observation& seen);
+
+// inlining.cpp
+Plan inline_functions(const Node& program, const Observation& seen);
+Plan inline_variables(const Node& program, const Observation& seen);
+/// Takes off the numbers that kept names apart, where they no longer clash.
+Plan restore_names(const Node& program, const Observation& seen);
+
+// classes.cpp
+Plan dissolve_classes(const Node& program, const Observation& seen);
+
+// expressions.cpp
+Plan drop_arguments(const Node& program, const Observation& seen);
+Plan hoist_operands(const Node& program, const Observation& seen);
+
+}  // namespace membisect::python

@@ -1,0 +1,126 @@
+#include "bisect/reduce/tester.hpp"
+
+#include <fmt/format.h>
+
+#include "bisect/reduce/syntax/printer.hpp"
+#include "harness/diagnosis/plan.hpp"
+#include "harness/system/digest.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+
+struct Tester::Attempt {
+  std::string key;
+  Limits limits;
+  std::set<int> site_lines;
+  std::optional<Sighting> answer;
+  Trial bad;
+  std::optional<Symptom::Seen> seen;
+  bool has_timed_out = false;
+};
+
+Limits Tester::limits_for(const Program& program, const std::string& source, int step_line,
+                          Seconds timeout) const {
+  Limits limits = base_;
+  limits.step_loop = step_line > 0 ? fmt::format("{}:{}", Script::name, step_line) : base_.step_loop;
+  if (program.steps > 0 && !limits.step_loop.empty()) limits.steps = program.steps;
+  limits.timeout = timeout;
+  limits.script = {source, program.command, program.needs_folder, base_.script.is_confined};
+  return limits;
+}
+
+std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& programs, const Terms& terms) {
+  std::vector<Attempt> attempts(programs.size());
+  std::vector<Attempt*> open;
+  std::vector<Limits> scripts;
+  for (std::size_t at = 0; at < programs.size(); ++at) {
+    const Program& program = programs[at];
+    python::Node code = program.code;
+    // Over a few steps, garbage would pass for a leak. Only in a fork does a collection cost nothing.
+    if (symptom_.original().kind == Kind::leak && stages_.may_fork() && is_plain_python(program.command))
+      begin_each_step_with(code, "__import__('gc').collect()");
+    const python::Listing listing = listing_of(code);
+    Attempt& attempt = attempts[at] = {
+        digest(fmt::format("{} {} {} {:.0f} {} {}", shell_quoted(program.command), program.needs_folder,
+                           program.steps, terms.least, stages_.may_fork(), listing.text)),
+        limits_for(program, listing.text, listing.step_line, terms.timeout), listing.site_lines};
+    const bool has_lost_site =
+        !symptom_.has_good_side() && !symptom_.original().site.empty() && listing.site_lines.empty();
+    if (const auto* known = memory_.find(attempt.key)) {
+      attempt.answer = *known;
+    } else if (!has_lost_site) {
+      open.push_back(&attempt);
+      scripts.push_back(attempt.limits);
+    }
+  }
+  candidates_ += static_cast<int>(open.size());
+  std::vector<Trial> trials = stages_.run(Purpose::bad_side, scripts);
+  for (std::size_t at = 0; at < open.size(); ++at) {
+    Attempt& attempt = *open[at];
+    const Trial& bad = attempt.bad = std::move(trials[at]);
+    attempt.seen =
+        symptom_.on_bad_side(bad, attempt.limits.step_loop, attempt.limits.steps.value_or(0), terms.least);
+    attempt.has_timed_out = bad.ending == Ending::timeout;
+    if (!attempt.seen)
+      last_problem_ = bad.problem.empty() ? "it does not show the finding"
+                                          : bad.problem + ": " + last_lines(bad.log_tail, 1);
+  }
+  confirm(open, terms);
+  // The machine may only have been busy.
+  for (const Attempt* attempt : open) {
+    if (!attempt->has_timed_out) memory_.add(attempt->key, attempt->answer);
+  }
+  std::vector<std::optional<Sighting>> answers;
+  answers.reserve(attempts.size());
+  for (const Attempt& attempt : attempts) answers.push_back(attempt.answer);
+  return answers;
+}
+
+void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
+  std::erase_if(attempts, [](const Attempt* attempt) { return !attempt->seen; });
+  const Finding& original = symptom_.original();
+  if (!symptom_.has_good_side() && original.site.empty() && !original.held_by) {
+    for (Attempt* attempt : attempts) attempt->answer = attempt->seen->sighting;
+    return;
+  }
+  std::vector<Limits> scripts;
+  for (const Attempt* attempt : attempts) {
+    Limits& limits = scripts.emplace_back(attempt->limits);
+    if (symptom_.has_good_side()) continue;
+    limits.diagnosis = plan_for(attempt->seen->finding);
+    limits.steps.reset();
+    limits.timeout = 3 * terms.timeout;
+  }
+  const std::vector<Trial> trials =
+      stages_.run(symptom_.has_good_side() ? Purpose::good_side : Purpose::diagnosis, scripts);
+  for (std::size_t at = 0; at < attempts.size(); ++at) {
+    Attempt& attempt = *attempts[at];
+    const Trial& second = trials[at];
+    Sighting sighting = attempt.seen->sighting;
+    attempt.has_timed_out = second.ending == Ending::timeout;
+    if (!symptom_.has_good_side()) {
+      if (symptom_.has_same_cause(second, attempt.seen->finding, attempt.site_lines))
+        attempt.answer = sighting;
+    } else if (const auto good = symptom_.on_good_side(second, attempt.bad, *attempt.seen,
+                                                       attempt.limits.step_loop, terms.least)) {
+      attempt.answer = {sighting.bad, *good, sighting.steps, std::max(sighting.seconds, second.seconds)};
+    }
+    if (attempt.answer) continue;
+    last_problem_ = symptom_.has_good_side() ? "the good side is not clearly better"
+                                             : "another line or holder is to blame";
+    if (!second.problem.empty()) last_problem_ = second.problem + ": " + last_lines(second.log_tail, 1);
+  }
+}
+
+python::Observation Tester::observe(Program& program, Seconds timeout) {
+  const python::Listing listing = listing_of(instrumented(program.code));
+  python::Observation seen;
+  for (const Purpose side : {Purpose::bad_side, Purpose::good_side}) {
+    if (side == Purpose::good_side && !symptom_.has_good_side()) continue;
+    const Trial trial = stages_.run(side, {limits_for(program, listing.text, listing.step_line, timeout)})[0];
+    seen.add(read_file(trial.log).value_or(""));
+  }
+  return seen;
+}
+
+}  // namespace membisect

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "bisect/reduce/memory.hpp"
+#include "bisect/reduce/stages.hpp"
+#include "bisect/reduce/syntax/observation.hpp"
+
+namespace membisect {
+
+/// What a candidate is held to.
+struct Terms {
+  double least = 0;  // figure
+  Seconds timeout = 0;
+};
+
+/// Decides whether candidates still show the finding: first on the bad side, where most fail, and then on the
+/// good side, or without one in a diagnostic run.
+class Tester {
+ public:
+  /// `base` is what every run is given: its memory limit, whether it is confined, and the loop to count in a
+  /// program that marks none.
+  Tester(const Symptom& symptom, Stages& stages, CandidateMemory& memory, Limits base)
+      : symptom_(symptom), stages_(stages), memory_(memory), base_(std::move(base)) {}
+
+  /// Their commands are alike.
+  std::vector<std::optional<Sighting>> test(const std::vector<Program>& programs, const Terms& terms);
+
+  /// What the program does on both sides. Its nodes get new ids.
+  python::Observation observe(Program& program, Seconds timeout);
+
+  std::size_t width_for(const Program& program) { return stages_.width_for(program); }
+
+  /// Those that were run.
+  [[nodiscard]] int candidates() const { return candidates_; }
+
+  /// Why the last one to fail did.
+  [[nodiscard]] const std::string& last_problem() const { return last_problem_; }
+
+ private:
+  struct Attempt;
+
+  [[nodiscard]] Limits limits_for(const Program& program, const std::string& source, int step_line,
+                                  Seconds timeout) const;
+  void confirm(std::vector<Attempt*> attempts, const Terms& terms);
+
+  const Symptom& symptom_;
+  Stages& stages_;
+  CandidateMemory& memory_;
+  Limits base_;
+  int candidates_ = 0;
+  std::string last_problem_;
+};
+
+}  // namespace membisect

@@ -1,0 +1,128 @@
+#include "bisect/reduce/verifier.hpp"
+
+#include <fmt/format.h>
+
+#include "bisect/reduce/syntax/printer.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+/// Nearer to the good side, whose figure is the steadier one, and with two digits.
+Bytes limit_between(Bytes good, Bytes bad) {
+  const Bytes exact = std::max<Bytes>(good, 0) + (bad - std::max<Bytes>(good, 0)) * 2 / 5;
+  Bytes unit = 1;
+  while (exact / unit >= 100 && 100 * unit < bad - good) unit *= 10;
+  return exact - exact % unit;
+}
+
+}  // namespace
+
+Reproducer Verifier::draft(const Specimen& specimen) const {
+  const Measuring measuring(specimen, symptom_, false);
+  return {.source = measuring.source(limit_between(measuring.expected_good(), measuring.expected_bad())),
+          .files = specimen.files,
+          .launch = specimen.program.command,
+          .lines_after = listing_of(specimen.program.code).lines};
+}
+
+Verifier::Run Verifier::run(const Specimen& specimen, const std::string& source, const Lock& lock,
+                            Purpose side, Seconds timeout) {
+  const Program& program = specimen.program;
+  const bool is_bad = side == Purpose::bad_side;
+  Limits limits = base_;
+  limits.timeout = timeout;
+  limits.script = {source, program.command, program.needs_folder, base_.script.is_confined, false};
+  Run made{{lock}};
+  const auto measured = bench_.measure(
+      {lock, limits, Reuse::never, is_bad ? "repro.py on the bad side" : "repro.py on the good side"});
+  if (const auto* refused = std::get_if<Unavailable>(&measured))
+    return made.verification.output = refused->why, made;
+  const Trial& trial = std::get<Measured>(measured).trial;
+  const auto printed = Measuring::printed_in(tail_of_file(trial.log, mib));
+  made.verification.output = printed ? printed->line : trial.problem + ": " + last_lines(trial.log_tail, 1);
+  if (!printed) return made;
+  made.figure = printed->figure;
+  // A script that has run out of memory says so, and the trial's ending follows that.
+  const bool exits_with_one = trial.problem.ends_with("exited with status 1") || trial.ending == Ending::oom;
+  made.verification.has_passed =
+      is_bad ? exits_with_one && printed->line.starts_with("GROWS") : trial.ending == Ending::exit;
+  return made;
+}
+
+Reproducer Verifier::verify_on(const Specimen& specimen, const Measuring& measuring,
+                               const std::vector<Lock>& locks, Seconds timeout) {
+  Reproducer made = draft(specimen);
+  Bytes limit = limit_between(measuring.expected_good(), measuring.expected_bad());
+  for (bool is_calibrated = false;; is_calibrated = true) {
+    made.source = measuring.source(limit);
+    const Run bad = run(specimen, made.source, locks[0], Purpose::bad_side, timeout);
+    const Run good = locks.size() > 1 && bad.figure
+                         ? run(specimen, made.source, locks[1], Purpose::good_side, timeout)
+                         : Run{{locks.back()}, 0};
+    made.bad = bad.verification;
+    if (locks.size() > 1) made.good = good.verification;
+    if (!bad.figure || !good.figure) return made;
+    const Bytes gap = *bad.figure - *good.figure;
+    if (gap < measuring.least_gap()) return made.bad->has_passed = false, made;
+    // A limit that one side only just keeps to would not hold on another machine.
+    const bool has_room = *bad.figure - limit >= gap / 4 && limit - *good.figure >= gap / 5;
+    if (is_calibrated || has_room) return made;
+    limit = limit_between(*good.figure, *bad.figure);
+  }
+}
+
+/// The pip packages that the script imports, those that they require, and those in which the sides differ.
+Lock Verifier::needed_part_of(const Lock& lock, const Program& program) {
+  const auto installed = lock.pip.size() > 1 && lock.image.reference.empty()
+                             ? bench_.inspect(lock, "the bad side")
+                             : std::nullopt;
+  if (!installed) return lock;
+  std::set<std::string> modules{program.command[0] == "torchrun" ? "torch" : program.command[0]};
+  walk(program.code, [&](const python::Node& node) {
+    if (node.is_import()) modules.insert(node.text.substr(0, node.text.find('.')));
+  });
+  std::vector<std::string> waiting;
+  if (exhibit_.good) waiting = differing_factors(point_of(exhibit_.good->lock), point_of(exhibit_.bad.lock));
+  for (const auto& [factor, distribution] : installed->distributions) {
+    if (std::ranges::any_of(distribution.modules,
+                            [&](const std::string& name) { return modules.contains(name); }))
+      waiting.push_back(factor);
+  }
+  // torch does not ask for numpy, but warns without it.
+  if (modules.contains("torch")) waiting.emplace_back("numpy");
+  std::set<std::string> needed;
+  while (!waiting.empty()) {
+    const std::string factor = waiting.back();
+    waiting.pop_back();
+    if (!needed.insert(factor).second || !installed->distributions.contains(factor)) continue;
+    for (const std::string& line : installed->distributions.at(factor).requirements)
+      waiting.push_back(required_factor(line));
+  }
+  Lock part = lock;
+  const auto is_spare = [&](const auto& entry) {
+    return !needed.contains(entry.first) && installed->distributions.contains(entry.first);
+  };
+  if (std::erase_if(part.pip, is_spare) > 0) part.existing_python.clear();
+  return part;
+}
+
+Reproducer Verifier::verify(const Specimen& specimen, Seconds timeout) {
+  std::vector<Lock> whole{exhibit_.bad.lock};
+  if (exhibit_.good) whole.push_back(exhibit_.good->lock);
+  std::vector<Lock> lean;
+  lean.reserve(whole.size());
+  for (const Lock& lock : whole) lean.push_back(needed_part_of(lock, specimen.program));
+  const Measuring usual(specimen, symptom_, false);
+  Reproducer made = verify_on(specimen, usual, lean, timeout);
+  const auto count = [](const Lock& lock) { return lock.pip.size(); };
+  if (!made.is_verified() && !std::ranges::equal(lean, whole, {}, count, count))
+    made = verify_on(specimen, usual, whole, timeout);
+  const Measuring by_pages(specimen, symptom_, true);
+  if (made.is_verified() || by_pages.source(0) == usual.source(0) || !made.bad->output.starts_with("fine"))
+    return made;
+  const Reproducer second = verify_on(specimen, by_pages, whole, timeout);
+  return second.is_verified() ? second : made;
+}
+
+}  // namespace membisect
