@@ -35,6 +35,11 @@ std::string software_digest(const Lock& lock) {
   return digest(content);
 }
 
+bool is_built(const Lock& lock, const fs::path& cache) {
+  if (!lock.existing_python.empty() || is_cached(cache / "envs" / software_digest(lock))) return true;
+  return lock.pip.empty() && !lock.conda.empty() && is_cached(cache / "conda" / digest(conda_listing(lock)));
+}
+
 Builder::Builder(Uv& uv, fs::path cache, fs::path scratch, Progress& progress)
     : uv_(uv), cache_(std::move(cache)), scratch_(std::move(scratch)), progress_(progress) {}
 

@@ -14,6 +14,9 @@ struct BuiltEnvironment {
 /// Names the software of a lock by its content. `env` and `vars` are no part of it.
 std::string software_digest(const Lock& lock);
 
+/// Whether building it would install nothing.
+bool is_built(const Lock& lock, const fs::path& cache);
+
 /// Builds each lock once, in the cache that all of a user's runs share.
 class Builder {
  public:

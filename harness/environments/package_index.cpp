@@ -49,26 +49,33 @@ int stop_on_interrupt(void* /*data*/, curl_off_t /*unused*/, curl_off_t /*unused
   return is_interrupted() ? 1 : 0;
 }
 
-/// Empty when the index does not have the page.
-std::string download(const std::string& url) {
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl(curl_easy_init(), curl_easy_cleanup);
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-      curl_slist_append(nullptr, "Accept: application/vnd.pypi.simple.v1+json, text/html;q=0.1"),
-      curl_slist_free_all);
+using Transfer = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
+
+Transfer transfer_of(const std::string& url) {
+  Transfer curl(curl_easy_init(), curl_easy_cleanup);
   const std::string certificates = environment_variable("SSL_CERT_FILE");
-  std::string page;
   curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl.get(), CURLOPT_USERAGENT, "membisect");
   curl_easy_setopt(curl.get(), CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl.get(), CURLOPT_ACCEPT_ENCODING, "");
   curl_easy_setopt(curl.get(), CURLOPT_NETRC, static_cast<long>(CURL_NETRC_OPTIONAL));
   curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT, 180L);
-  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, keep_bytes);
-  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &page);
   curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, stop_on_interrupt);
   if (!certificates.empty()) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, certificates.c_str());
+  return curl;
+}
+
+/// Empty when the index does not have the page.
+std::string download(const std::string& url) {
+  const Transfer curl = transfer_of(url);
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      curl_slist_append(nullptr, "Accept: application/vnd.pypi.simple.v1+json, text/html;q=0.1"),
+      curl_slist_free_all);
+  std::string page;
+  curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl.get(), CURLOPT_ACCEPT_ENCODING, "");
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, keep_bytes);
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &page);
 
   std::string problem;
   for (int attempt = 0; attempt < 3; ++attempt) {
@@ -121,6 +128,23 @@ std::vector<std::string> versions_on_page(std::string_view page, const std::stri
     }
   }
   return {versions.begin(), versions.end()};
+}
+
+std::optional<Bytes> size_at(std::string place) {
+  if (place.starts_with("file://")) place.erase(0, std::string_view("file://").size());
+  if (!contains(place, "://")) {
+    std::error_code absent;
+    const auto size = static_cast<Bytes>(fs::file_size(place, absent));
+    return absent ? std::nullopt : std::optional(size);
+  }
+  const Transfer curl = transfer_of(place);
+  curl_easy_setopt(curl.get(), CURLOPT_NOBODY, 1L);
+  curl_easy_setopt(curl.get(), CURLOPT_FAILONERROR, 1L);
+  curl_off_t size = -1;
+  if (curl_easy_perform(curl.get()) == CURLE_OK)
+    curl_easy_getinfo(curl.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &size);
+  throw_if_interrupted();
+  return size < 0 ? std::nullopt : std::optional<Bytes>(size);
 }
 
 std::vector<std::string> list_versions(const Indexes& indexes, const std::string& package) {

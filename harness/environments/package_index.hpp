@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "harness/environments/pip_settings.hpp"
+#include "model/units.hpp"
 
 namespace membisect {
 
@@ -13,5 +15,8 @@ std::vector<std::string> versions_on_page(std::string_view page, const std::stri
 
 /// The package's versions at the first index that has it, as uv chooses, and at the find-links places.
 std::vector<std::string> list_versions(const Indexes& indexes, const std::string& package);
+
+/// The size of the file at a URL or a path, without fetching it.
+std::optional<Bytes> size_at(std::string place);
 
 }  // namespace membisect

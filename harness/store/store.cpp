@@ -1,13 +1,12 @@
 #include "harness/store/store.hpp"
 
-#include <SQLiteCpp/SQLiteCpp.h>
-#include <SQLiteCpp/VariadicBind.h>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <random>
 
 #include "harness/series/series_format.hpp"
+#include "harness/store/sql.hpp"
 #include "harness/system/files.hpp"
 #include "model/errors.hpp"
 
@@ -17,7 +16,8 @@ namespace {
 constexpr const char* database_name = "results.db";
 constexpr int busy_milliseconds = 60'000;
 
-constexpr const char* schema = R"(
+/// Each takes a database from the version that is its place here to the next.
+constexpr std::array<const char*, store_format_version> migrations{R"(
 CREATE TABLE trials (
   id INTEGER PRIMARY KEY,
   question TEXT NOT NULL,
@@ -41,21 +41,33 @@ CREATE TABLE results (
   created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
   document TEXT NOT NULL
 );
-)";
-
-/// Runs `work` with the write lock held from the start, so that two writers wait in turn and never deadlock.
-auto writing(SQLite::Database& database, const auto& work) {
-  try {
-    database.exec("BEGIN IMMEDIATE");
-    auto result = work();
-    database.exec("COMMIT");
-    return result;
-  } catch (const SQLite::Exception& error) {
-    database.tryExec("ROLLBACK");
-    throw Failure(fmt::format("cannot write to {}: {}; free some disk, or choose another folder with --state",
-                              database.getFilename(), error.what()));
-  }
-}
+)",
+                                                                   R"(
+CREATE TABLE environments (digest TEXT PRIMARY KEY, lock TEXT NOT NULL);
+CREATE TABLE nights (
+  id TEXT NOT NULL UNIQUE,
+  workload TEXT NOT NULL,
+  env TEXT NOT NULL,
+  is_virtual INTEGER NOT NULL,
+  time TEXT NOT NULL,
+  verdict TEXT NOT NULL,
+  reason TEXT NOT NULL,
+  steps INTEGER,
+  seconds REAL NOT NULL,
+  figures TEXT NOT NULL,
+  environment TEXT REFERENCES environments,
+  rev TEXT NOT NULL,
+  setup TEXT NOT NULL,
+  runner TEXT NOT NULL,
+  host TEXT NOT NULL,
+  platform TEXT NOT NULL,
+  log_tail TEXT NOT NULL,
+  is_accepted INTEGER NOT NULL DEFAULT 0,
+  bisect INTEGER REFERENCES results,
+  bisect_note TEXT NOT NULL
+);
+CREATE INDEX nights_by_cell ON nights (workload, env, is_virtual, time, id);
+)"};
 
 int version_of(SQLite::Database& database) { return database.execAndGet("PRAGMA user_version").getInt(); }
 
@@ -102,8 +114,11 @@ Store::Store(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolute
   }
   if (version == store_format_version) return;
   writing(*database_, [&] {
-    if (version_of(*database_) != 0) return 0;  // another process was first
-    return database_->exec(fmt::format("{} PRAGMA user_version = {};", schema, store_format_version));
+    // Asked again, since another process may have been first.
+    for (int at = version_of(*database_); at < store_format_version; ++at)
+      database_->exec(
+          fmt::format("{} PRAGMA user_version = {};", migrations.at(static_cast<std::size_t>(at)), at + 1));
+    return 0;
   });
 }
 
@@ -171,11 +186,32 @@ StoredResult Store::add_result(const std::string& document) {
 }
 
 void Store::amend_result(std::int64_t id, const std::string& document) {
-  writing(*database_, [&] {
-    SQLite::Statement update(*database_, "UPDATE results SET document = ? WHERE id = ?");
-    SQLite::bind(update, document, id);
-    return update.exec();
+  writing(*database_,
+          [&] { return execute(*database_, "UPDATE results SET document = ? WHERE id = ?", document, id); });
+}
+
+int Store::prune(int days) {
+  // The rows stay, because results name them by number.
+  const std::vector<fs::path> logs = writing(*database_, [&] {
+    SQLite::Statement emptied(
+        *database_,
+        "UPDATE trials SET question = '', series = '' WHERE question != '' AND created <= "
+        "strftime('%Y-%m-%dT%H:%M:%SZ', 'now', ?) RETURNING log");
+    emptied.bind(1, fmt::format("-{} days", days));
+    std::vector<fs::path> paths;
+    while (emptied.executeStep()) paths.push_back(folder_ / emptied.getColumn(0).getString());
+    for (const char* table : {"trial_inputs", "trial_factors"})
+      database_->exec(
+          fmt::format("DELETE FROM {} WHERE trial IN (SELECT id FROM trials WHERE question = '')", table));
+    return paths;
   });
+  std::error_code gone;
+  for (const fs::path& log : logs) {
+    if (is_within(log, folder_ / "logs")) fs::remove(log, gone);
+  }
+  // Where there is no room for that, later trials reuse the pages.
+  if (!logs.empty()) database_->tryExec("VACUUM");
+  return static_cast<int>(logs.size());
 }
 
 std::vector<StoredResult> Store::results() {

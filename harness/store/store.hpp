@@ -15,7 +15,7 @@ class Database;
 
 namespace membisect {
 
-constexpr int store_format_version = 1;
+constexpr int store_format_version = 2;
 
 /// A trial with what is needed to tell whether it still answers its question.
 struct TrialRecord {
@@ -34,8 +34,8 @@ struct StoredResult {
 /// store.
 class Store {
  public:
-  /// Creates the folder and the database where there is none. One from a newer membisect is refused
-  /// untouched.
+  /// Creates the folder and the database where there is none, and brings an older one up to date. One from a
+  /// newer membisect is refused untouched.
   explicit Store(const std::filesystem::path& folder);
   ~Store();
 
@@ -59,7 +59,13 @@ class Store {
 
   std::vector<StoredResult> results();
 
+  /// Drops the series and logs of trials that are older than that, and returns their number. Results and
+  /// nights stay.
+  int prune(int days);
+
  private:
+  friend class History;
+
   std::filesystem::path folder_;
   std::unique_ptr<SQLite::Database> database_;
 };

@@ -1,0 +1,90 @@
+#include "bisect/matrix/follow_up.hpp"
+
+#include <fmt/format.h>
+
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+EnvSpec as_on(const Night& night, const Lock& lock, EnvSpec spec) {
+  spec.label = fmt::format("{} as of {}Z", spec.label, night.time.substr(0, night.time.find_first_of(".Z")));
+  spec.resolved = std::make_shared<Lock>(lock);
+  spec.env = lock.env;
+  spec.vars = lock.vars;
+  spec.image = lock.image.reference;
+  for (const std::string_view factor : hardware_factors)
+    assign(spec.gpu, std::string(factor), value_in(lock.hardware, std::string(factor)));
+  return spec;
+}
+
+/// Returns what is lost of the good night's source, if anything.
+std::string choose_revisions(BisectOptions& options, const Night& good, const Night& bad,
+                             const Workload& workload) {
+  const bool is_commit = commit_in(bad.rev) == bad.rev;
+  if (!options.bad.rev.empty()) options.good.rev = options.bad.rev = bad.rev;
+  if (good.rev == bad.rev) return "";
+  const auto repository = Repository::holding(workload.folder);
+  if (good.rev.empty() || bad.rev.empty() || !repository) return "the source, which was not under git";
+  if (!repository->commit_named(commit_in(good.rev)))
+    return fmt::format("revision {}, which this clone lacks (fetch the whole history)",
+                       good.rev.substr(0, 12));
+  options.good.rev = commit_in(good.rev);
+  options.bad.rev = is_commit ? bad.rev : "";
+  return options.good.rev == good.rev ? "" : "that night's uncommitted changes";
+}
+
+}  // namespace
+
+FollowUp follow_up_on(const Cell& cell, const CellReport& report, const MatrixSettings& settings,
+                      Store& store, Progress& progress) {
+  const Regression& regression = report.standing.regression.value();
+  const Night& good = report.nights[regression.last_good];
+  const Night& bad = report.nights.back();
+  auto good_lock = History(store).lock_of(good);
+  if (!good_lock || !report.environment) return {.note = "not bisected: the history lacks an environment"};
+  const Workload workload = settings.workload_of(cell);
+  BisectOptions options{.bad = as_on(bad, *report.environment, cell.spec),
+                        .limits = settings.limits,
+                        .gpus = settings.gpus_for(cell)};
+
+  std::vector<std::string> lost;
+  if (good_lock->hardware != report.environment->hardware) {
+    Bench bench(workload, settings.resources, store, progress);
+    std::ignore = bench.resolve_ends({options.bad}, options.gpus);
+    if (const std::string obstacle = bench.placement().obstacle_to(good_lock->hardware); !obstacle.empty()) {
+      lost.push_back("the card or driver, as " + obstacle);
+      for (const char* factor : {"gpu", "gpus", "driver"})
+        assign(good_lock->hardware, factor, value_in(report.environment->hardware, factor));
+    }
+  }
+  options.good = as_on(good, *good_lock, cell.spec);
+  if (const std::string source = choose_revisions(options, good, bad, workload); !source.empty())
+    lost.push_back(source);
+  if (good.setup != bad.setup) lost.emplace_back("the command or its limits");
+  if (good.origin.platform != bad.origin.platform)
+    lost.push_back("the machine, which was " + good.origin.platform);
+  const std::string note =
+      lost.empty() ? "" : "these could not be put back as on the last good night: " + join(lost, "; ");
+
+  // The growth may come late, so trials are watched for as long as the night's was, and not until they
+  // settle.
+  if (!options.limits.steps && !options.limits.duration) options.limits.duration = 300 + 5 * bad.seconds;
+  options.limits.timeout = std::max(600.0, 10 * bad.seconds);
+  if (const Excess& excess = regression.excess; excess.harm == Harm::peak) {
+    // For a leak, the search is worth having even then: it finds the line.
+    good_lock->rev = report.environment->rev;
+    if (options.good.rev == options.bad.rev && contents_of(*good_lock) == contents_of(*report.environment)) {
+      return {.note =
+                  "not bisected: the packages, variables and revision are those of the last good night; " +
+                  (note.empty() ? "look at the data, and at files that git does not track" : note)};
+    }
+    options.metric = excess.metric;
+    options.peak_gap = std::max<Bytes>(
+        1, (bad.peak(excess.metric).value_or(excess.now) - good.peak(excess.metric).value_or(excess.before)) /
+               2);
+  }
+  return {options, note};
+}
+
+}  // namespace membisect

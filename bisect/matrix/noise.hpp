@@ -1,0 +1,30 @@
+#pragma once
+
+#include <deque>
+
+#include "model/matrix.hpp"
+
+namespace membisect {
+
+/// By how much one cell's peaks differ from night to night when nothing is wrong.
+class Noise {
+ public:
+  /// Takes in two nights between which no regression came or went.
+  void learn(const Night& earlier, const Night& later);
+
+  /// By how much a peak may exceed `reference` and still be like it.
+  [[nodiscard]] Bytes margin(Metric metric, Bytes reference, double tolerance) const;
+
+ private:
+  struct Sample {
+    std::deque<double> steps;  // the latest differences, as shares
+    std::size_t count = 0;
+    double deviation = 0;
+  };
+
+  void add(Metric metric, double step);
+
+  std::array<Sample, all_metrics.size()> samples_;
+};
+
+}  // namespace membisect

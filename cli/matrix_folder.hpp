@@ -1,0 +1,25 @@
+#pragma once
+
+#include "harness/store/history.hpp"
+#include "harness/system/files.hpp"
+#include "reports/matrix/matrix_report.hpp"
+
+namespace membisect {
+
+// The folder that a run of the matrix leaves, and that another merges.
+
+/// Throws UsageError when it cannot be made.
+fs::path make_report_folder(const fs::path& folder);
+
+/// The reports, the bundles of open regressions, and one issue for each set of culprits.
+void write_report(const fs::path& folder, const CellReports& cells, History& history);
+
+/// Writes nights.json, with the cells' nights that have those ids.
+void write_nights(const fs::path& folder, const CellReports& cells, const std::set<std::string>& ids,
+                  History& history);
+
+/// Adds every nights.json at or below those paths, with its bundles; nothing if one is not valid. Returns the
+/// histories that they speak of.
+std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& history, Progress& progress);
+
+}  // namespace membisect

@@ -1,0 +1,207 @@
+#include "harness/store/night_format.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "model/errors.hpp"
+
+namespace membisect {
+namespace {
+
+using Tree = nlohmann::ordered_json;
+
+constexpr const char* format_name = "membisect-nights";
+
+std::string text_of_tree(const Tree& tree, int indent = -1) {
+  return tree.dump(indent, ' ', false, Tree::error_handler_t::replace);
+}
+
+Tree tree_of(const Lock& lock) {
+  Tree conda = Tree::array();
+  for (const auto& [name, version, build, url, md5, depends] : lock.conda) {
+    conda.push_back({{"name", name},
+                     {"version", version},
+                     {"build", build},
+                     {"url", url},
+                     {"md5", md5},
+                     {"depends", depends}});
+  }
+  Tree pip = Tree::object();
+  for (const auto& [name, package] : lock.pip) {
+    pip[name]["version"] = package.version;
+    if (!package.url.empty()) pip[name]["url"] = package.url;
+  }
+  return {{"python", lock.python_version},
+          {"conda", conda},
+          {"pip", pip},
+          {"env", lock.env},
+          {"var", lock.vars},
+          {"hardware", lock.hardware},
+          {"virtual", lock.is_virtual},
+          {"torch_backend", lock.torch_backend},
+          {"image", lock.image.reference}};
+}
+
+Lock lock_from(const Tree& tree) {
+  Lock lock{.python_version = tree.at("python"),
+            .env = tree.at("env").get<Settings>(),
+            .vars = tree.at("var").get<Settings>(),
+            .hardware = tree.at("hardware").get<Settings>(),
+            .is_virtual = tree.at("virtual"),
+            .torch_backend = tree.at("torch_backend"),
+            .image = {tree.at("image")}};
+  if (lock.hardware.contains("gpus") && std::stoi(lock.hardware.at("gpus")) < 1)
+    throw std::invalid_argument("no cards");
+  for (const Tree& package : tree.at("conda")) {
+    lock.conda.push_back({package.at("name"), package.at("version"), package.at("build"), package.at("url"),
+                          package.at("md5"), package.at("depends").get<std::vector<std::string>>()});
+  }
+  for (const auto& [name, package] : tree.at("pip").items())
+    lock.pip[name] = {package.at("version"), package.value("url", "")};
+  return lock;
+}
+
+Tree tree_of(const std::vector<Figure>& figures) {
+  Tree tree = Tree::object();
+  for (const Figure& figure : figures) {
+    Tree& entry = tree[std::string(name_of(figure.metric))] = Tree::object();
+    if (figure.peak) entry["peak"] = *figure.peak;
+    if (figure.spread > 0) entry["spread"] = figure.spread;
+    if (figure.leak > 0) entry.update({{"leak", figure.leak}, {"leaked", figure.leaked}});
+  }
+  return tree;
+}
+
+Bytes bytes_at(const Tree& entry, const char* key) {
+  constexpr double most = 1e17;  // so that sums of them fit
+  const double bytes = entry.value(key, 0.0);
+  if (bytes < 0 || bytes > most) throw std::invalid_argument(fmt::format("'{}' is no size", key));
+  return static_cast<Bytes>(bytes);
+}
+
+std::vector<Figure> figures_from(const Tree& tree) {
+  if (!tree.is_object()) throw std::invalid_argument("'figures' is no object");
+  std::vector<Figure> figures;
+  for (const Metric metric : all_metrics) {
+    const auto entry = tree.find(name_of(metric));
+    if (entry == tree.end()) continue;
+    figures.push_back({metric,
+                       entry->contains("peak") ? std::optional(bytes_at(*entry, "peak")) : std::nullopt,
+                       bytes_at(*entry, "spread"), bytes_at(*entry, "leak"), bytes_at(*entry, "leaked")});
+  }
+  return figures;
+}
+
+NightRecord record_from(const Tree& tree) {
+  const Tree& runner = tree.at("runner");
+  NightRecord record{{tree.at("workload"), tree.at("env"), tree.at("virtual")},
+                     {.id = tree.at("id"),
+                      .time = tree.at("time"),
+                      .verdict = verdict_named(tree.at("verdict")),
+                      .reason = tree.at("reason"),
+                      .seconds = tree.at("seconds"),
+                      .figures = figures_from(tree.at("figures")),
+                      .rev = tree.at("rev"),
+                      .setup = tree.at("setup"),
+                      .origin = {runner.at("name"), runner.at("host"), runner.at("platform")},
+                      .log_tail = tree.at("log_tail"),
+                      .bisect_note = tree.at("bisect_note")}};
+  Night& night = record.night;
+  if (!tree.at("steps").is_null()) night.steps = bytes_at(tree, "steps");
+  if (!tree.at("environment").is_null()) record.lock = lock_from(tree.at("environment"));
+  if (const Tree& bisect = tree.at("bisect"); !bisect.is_null()) {
+    if (bisect.at("command") != "bisect" || !bisect.at("outcome").is_string() ||
+        !bisect.at("culprits").is_array())
+      throw std::invalid_argument("'bisect' is not the result of one");
+    record.bisect_document = text_of_tree(bisect);
+  }
+  record.bundle = tree.at("bundle");
+  // These become names of files, arguments of git, and the order of the nights.
+  const auto is_among = [](const std::string& text, const char* letters) {
+    return text.find_first_not_of(letters) == std::string::npos;
+  };
+  if (night.id.empty() || !is_among(night.id + night.rev, "0123456789abcdef+") ||
+      record.bundle.starts_with('.') || record.bundle.find('/') != std::string::npos ||
+      night.time.find('T') != 10 || !night.time.ends_with('Z') || !is_among(night.time, "0123456789-:.TZ"))
+    throw std::invalid_argument("a night's id, time, rev or bundle is malformed");
+  return record;
+}
+
+}  // namespace
+
+std::string nights_file_of(const std::vector<NightRecord>& records) {
+  Tree nights = Tree::array();
+  for (const auto& [track, night, lock, bisect_document, bundle] : records) {
+    nights.push_back(
+        {{"id", night.id},
+         {"workload", track.workload},
+         {"env", track.env},
+         {"virtual", track.is_virtual},
+         {"time", night.time},
+         {"verdict", name_of(night.verdict)},
+         {"reason", night.reason},
+         {"steps", night.steps ? Tree(*night.steps) : Tree()},
+         {"seconds", night.seconds},
+         {"figures", tree_of(night.figures)},
+         {"environment", lock ? tree_of(*lock) : Tree()},
+         {"rev", night.rev},
+         {"setup", night.setup},
+         {"runner",
+          {{"name", night.origin.runner}, {"host", night.origin.host}, {"platform", night.origin.platform}}},
+         {"log_tail", night.log_tail},
+         {"bisect_note", night.bisect_note},
+         {"bisect", bisect_document.empty() ? Tree() : Tree::parse(bisect_document)},
+         {"bundle", bundle}});
+  }
+  return text_of_tree({{"format", format_name}, {"version", nights_format_version}, {"nights", nights}}, 1) +
+         "\n";
+}
+
+std::vector<NightRecord> records_in(const std::string& text, const std::string& file) {
+  const auto refusal = [&](const char* why) {
+    return UsageError(
+        fmt::format("{} is not a whole nights.json of membisect matrix ({}); fetch it again, or leave it out",
+                    file, why));
+  };
+  try {
+    const Tree tree = Tree::parse(text);
+    if (!tree.is_object() || tree.value("format", "") != format_name)
+      throw refusal("it is another kind of file");
+    if (tree.at("version").get<int>() > nights_format_version)
+      throw UsageError(fmt::format("{} was written by a newer membisect; upgrade this one", file));
+    if (!tree.at("nights").is_array()) throw refusal("'nights' is no list");
+    std::vector<NightRecord> records;
+    for (const Tree& night : tree.at("nights")) records.push_back(record_from(night));
+    return records;
+  } catch (const Tree::exception& error) {
+    throw refusal(error.what());
+  } catch (const std::logic_error& error) {
+    throw refusal(error.what());
+  }
+}
+
+std::string with_bundle(const std::string& document, const std::string& folder) {
+  Tree tree = Tree::parse(document);
+  tree["bundle"] = folder.empty() ? Tree() : Tree(folder);
+  return text_of_tree(tree);
+}
+
+std::string text_of_lock(const Lock& lock) { return text_of_tree(tree_of(lock)); }
+
+Lock lock_in(const std::string& text) { return lock_from(Tree::parse(text)); }
+
+std::string text_of_figures(const std::vector<Figure>& figures) { return text_of_tree(tree_of(figures)); }
+
+std::vector<Figure> figures_in(const std::string& text) { return figures_from(Tree::parse(text)); }
+
+Verdict verdict_named(const std::string& name) {
+  for (const Verdict verdict :
+       {Verdict::flat, Verdict::grows, Verdict::oom, Verdict::broken, Verdict::inconclusive}) {
+    if (name_of(verdict) == name) return verdict;
+  }
+  throw std::invalid_argument(fmt::format("'{}' is no verdict", name));
+}
+
+}  // namespace membisect

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "model/matrix.hpp"
+
+namespace membisect {
+
+constexpr int nights_format_version = 1;
+
+/// A night with all that another store needs of it.
+struct NightRecord {
+  Track track;
+  Night night;
+  std::optional<Lock> lock;
+  std::string bisect_document;
+  std::string bundle;  // its name in bundles/, beside the file
+};
+
+/// The file in which one run hands its nights to another.
+std::string nights_file_of(const std::vector<NightRecord>& records);
+
+/// Throws UsageError, naming `file`, for anything but a whole file of a known version.
+std::vector<NightRecord> records_in(const std::string& text, const std::string& file);
+
+/// A bisect's document, with its bundle at another place or at none.
+std::string with_bundle(const std::string& document, const std::string& folder);
+
+// The forms that the file and the database share.
+
+/// Only what means the same on another machine and another day; without `rev`.
+std::string text_of_lock(const Lock& lock);
+Lock lock_in(const std::string& text);
+
+std::string text_of_figures(const std::vector<Figure>& figures);
+std::vector<Figure> figures_in(const std::string& text);
+
+Verdict verdict_named(const std::string& name);
+
+}  // namespace membisect
