@@ -221,6 +221,9 @@ class MatrixRun {
       follow_up.options->diagnose = !arguments_.no_diagnose;
       Arguments for_bundle = arguments_;
       for_bundle.out = history_.bundle_of(night);
+      for_bundle.limits = follow_up.options->limits;
+      for_bundle.metric = follow_up.options->metric;
+      for_bundle.gpus = follow_up.options->gpus;
       Bench bench(settings_.workload_of(cell), settings_.resources, store_, progress_);
       night.bisect = bisect_and_store(*follow_up.options, for_bundle, bench, store_, progress_).stored.id;
       bench.finish();

@@ -7,7 +7,12 @@ namespace membisect {
 /// Fills in what the trial showed.
 void take_trial(Night& night, const Trial& trial, const std::string& step_loop);
 
-/// The night after a second trial, which was run because the first looked like a regression. Only what both
+/// One is not enough to raise an alarm, or to set a baseline.
+constexpr bool needs_second_trial(Status status) {
+  return status == Status::regressed || status == Status::baseline;
+}
+
+/// The night after its second trial. Only what both
 /// show counts.
 Night after_repeat(Night first, const Night& second);
 

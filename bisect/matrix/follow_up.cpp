@@ -7,8 +7,7 @@
 namespace membisect {
 namespace {
 
-EnvSpec as_on(const Night& night, const Lock& lock, EnvSpec spec) {
-  spec.label = fmt::format("{} as of {}Z", spec.label, night.time.substr(0, night.time.find_first_of(".Z")));
+EnvSpec as_in(const Lock& lock, EnvSpec spec) {
   spec.resolved = std::make_shared<Lock>(lock);
   spec.env = lock.env;
   spec.vars = lock.vars;
@@ -16,6 +15,28 @@ EnvSpec as_on(const Night& night, const Lock& lock, EnvSpec spec) {
   for (const std::string_view factor : hardware_factors)
     assign(spec.gpu, std::string(factor), value_in(lock.hardware, std::string(factor)));
   return spec;
+}
+
+/// An ENV that pins what the cell names and what differs from the other night, for whoever repeats the
+/// search.
+std::string label_for(const EnvSpec& spec, const Lock& other) {
+  const Point own = contents_of(*spec.resolved);
+  const Point others = contents_of(other);
+  std::string label = spec.label;
+  for (const auto& [factor, value] : own) {
+    const bool differs = value != value_in(others, factor);
+    const bool is_conda = value.starts_with(conda_mark);
+    if (!is_package_factor(factor)) {
+      // NVIDIA's libraries follow torch.
+      if (differs && factor != "rev" && !is_library_factor(factor))
+        label += fmt::format(",{}={}", factor, shown_value(value));
+    } else if (!contains(value, "@") && (spec.packages.contains(factor) || (differs && !is_conda))) {
+      const std::string pin =
+          fmt::format("{}=={}", is_conda && factor == "torch" ? "pytorch" : factor, shown_value(value));
+      if (!contains(spec.label + ",", pin + ",")) label += (is_conda ? ",conda." : ",") + pin;
+    }
+  }
+  return spec.rev.empty() ? label : label + ",rev=" + spec.rev.substr(0, 12);
 }
 
 /// Returns what is lost of the good night's source, if anything.
@@ -44,7 +65,7 @@ FollowUp follow_up_on(const Cell& cell, const CellReport& report, const MatrixSe
   auto good_lock = History(store).lock_of(good);
   if (!good_lock || !report.environment) return {.note = "not bisected: the history lacks an environment"};
   const Workload workload = settings.workload_of(cell);
-  BisectOptions options{.bad = as_on(bad, *report.environment, cell.spec),
+  BisectOptions options{.bad = as_in(*report.environment, cell.spec),
                         .limits = settings.limits,
                         .gpus = settings.gpus_for(cell)};
 
@@ -58,9 +79,11 @@ FollowUp follow_up_on(const Cell& cell, const CellReport& report, const MatrixSe
         assign(good_lock->hardware, factor, value_in(report.environment->hardware, factor));
     }
   }
-  options.good = as_on(good, *good_lock, cell.spec);
+  options.good = as_in(*good_lock, cell.spec);
   if (const std::string source = choose_revisions(options, good, bad, workload); !source.empty())
     lost.push_back(source);
+  options.good.label = label_for(options.good, *report.environment);
+  options.bad.label = label_for(options.bad, *good_lock);
   if (good.setup != bad.setup) lost.emplace_back("the command or its limits");
   if (good.origin.platform != bad.origin.platform)
     lost.push_back("the machine, which was " + good.origin.platform);

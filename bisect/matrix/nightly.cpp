@@ -109,11 +109,10 @@ class Round {
             }};
   }
 
-  /// One trial is not enough to raise an alarm.
   void after_first(const NightRecord& record, Resolved& resolved) {
     std::vector<Night> nights = history_.nights_of(record.track);
     nights.push_back(record.night);
-    if (standing_of(nights, settings_.tolerance).status != Status::regressed) return keep(record, resolved);
+    if (!needs_second_trial(standing_of(nights, settings_.tolerance).status)) return keep(record, resolved);
     repeats_.push_back(errand_for(
         resolved, record.night, " again, to confirm", [this, record, &resolved](const Night& second) {
           keep({record.track, after_repeat(record.night, second), record.lock}, resolved);

@@ -17,12 +17,12 @@ struct Assumption {
 constexpr std::array<Assumption, all_metrics.size()> assumptions{{{mib, 0},
                                                                   {32 * mib, 0.01},
                                                                   {128 * mib, 0.05},
-                                                                  {32 * mib, 0.1},
+                                                                  {32 * mib, 0.07},
                                                                   {mib, 0},
                                                                   {2 * mib, 0.01},
                                                                   {128 * mib, 1},
-                                                                  {32 * mib, 0.1},
-                                                                  {32 * mib, 0.1}}};
+                                                                  {32 * mib, 0.07},
+                                                                  {32 * mib, 0.07}}};
 
 constexpr std::size_t nights_remembered = 30;
 constexpr std::size_t fewest_steps = 4;
@@ -34,18 +34,21 @@ void Noise::add(Metric metric, double step) {
   Sample& sample = samples_.at(static_cast<std::size_t>(metric));
   sample.steps.push_back(step);
   if (++sample.count > nights_remembered) sample.steps.pop_front();
-  if (sample.count < fewest_steps) return;
+}
+
+double Noise::Sample::deviation() const {
+  if (count < fewest_steps) return 0;
   // Around their median, so that a creep is no noise; and their upper quartile, so that one improvement is
   // none.
-  std::vector<double> steps(sample.steps.begin(), sample.steps.end());
+  std::vector<double> all(steps.begin(), steps.end());
   const auto ranked = [&](std::size_t rank) {
-    std::ranges::nth_element(steps, steps.begin() + static_cast<std::ptrdiff_t>(rank));
-    return steps[rank];
+    std::ranges::nth_element(all, all.begin() + static_cast<std::ptrdiff_t>(rank));
+    return all[rank];
   };
-  const double drift = ranked(steps.size() / 2);
-  for (double& one : steps) one = std::abs(one - drift);
+  const double drift = ranked(all.size() / 2);
+  for (double& one : all) one = std::abs(one - drift);
   constexpr double quartile_of_normal = 1.15;
-  sample.deviation = ranked(3 * (steps.size() - 1) / 4) / quartile_of_normal;
+  return ranked(3 * (all.size() - 1) / 4) / quartile_of_normal;
 }
 
 void Noise::learn(const Night& earlier, const Night& later) {
@@ -54,7 +57,16 @@ void Noise::learn(const Night& earlier, const Night& later) {
     const auto now = static_cast<double>(figure.peak.value_or(0));
     if (before <= 0 || now <= 0) continue;
     add(figure.metric, std::log(now / before));
-    if (figure.spread > 0) add(figure.metric, std::log1p(static_cast<double>(figure.spread) / now));
+  }
+}
+
+void Noise::learn(const Night& night) {
+  for (const Figure& figure : night.figures) {
+    if (figure.spread == 0 || figure.peak.value_or(0) == 0) continue;
+    const double gap = std::log1p(static_cast<double>(figure.spread) / static_cast<double>(*figure.peak));
+    add(figure.metric, gap);
+    double& widest = samples_.at(static_cast<std::size_t>(figure.metric)).widest_gap;
+    widest = std::max(widest, gap);
   }
 }
 
@@ -62,8 +74,10 @@ Bytes Noise::margin(Metric metric, Bytes reference, double tolerance) const {
   const Sample& sample = samples_.at(static_cast<std::size_t>(metric));
   const Assumption& assumed = assumptions.at(static_cast<std::size_t>(metric));
   const double fading = static_cast<double>(fewest_steps) / static_cast<double>(fewest_steps + sample.count);
-  const double share =
-      std::max(tolerance, deviations_allowed * std::max(sample.deviation, fading * assumed.deviation));
+  const double early = std::pow(fading, 1.5) * std::max(assumed.deviation, sample.widest_gap);
+  // The deviations are those of logarithms.
+  const double share = std::max(
+      tolerance, std::expm1(std::min(3.0, deviations_allowed * std::max(sample.deviation(), early))));
   return std::max<Bytes>(assumed.least, std::llround(share * static_cast<double>(reference)));
 }
 

@@ -12,6 +12,9 @@ class Noise {
   /// Takes in two nights between which no regression came or went.
   void learn(const Night& earlier, const Night& later);
 
+  /// Takes in the gaps between a night's two trials.
+  void learn(const Night& night);
+
   /// By how much a peak may exceed `reference` and still be like it.
   [[nodiscard]] Bytes margin(Metric metric, Bytes reference, double tolerance) const;
 
@@ -19,7 +22,9 @@ class Noise {
   struct Sample {
     std::deque<double> steps;  // the latest differences, as shares
     std::size_t count = 0;
-    double deviation = 0;
+    double widest_gap = 0;
+
+    [[nodiscard]] double deviation() const;
   };
 
   void add(Metric metric, double step);

@@ -24,6 +24,13 @@ Figure leak_beside(const Night& night, Metric metric) {
   return largest;
 }
 
+/// What later nights are held against. One trial that was low by chance would make them all look bad.
+std::optional<Bytes> higher_peak(const Night& night, Metric metric) {
+  const auto figure = std::ranges::find(night.figures, metric, &Figure::metric);
+  return figure == night.figures.end() || !figure->peak ? std::nullopt
+                                                        : std::optional(*figure->peak + figure->spread);
+}
+
 /// A leak that is accepted or known must be half as fast again, as in a bisect.
 bool leaks_faster(const Night& reference, const Night& night, Metric metric) {
   return 2 * leak_beside(night, metric).leak > 3 * leak_beside(reference, metric).leak;
@@ -54,9 +61,8 @@ class Replay {
     standing_.reason = reason_for(nights_.back());
     if (!standing_.baseline) return standing_;
     for (const Figure& figure : nights_[*standing_.baseline].figures) {
-      if (figure.peak)
-        standing_.limits[figure.metric] =
-            *figure.peak + noise_.margin(figure.metric, *figure.peak, tolerance_);
+      if (const auto peak = higher_peak(nights_[*standing_.baseline], figure.metric))
+        standing_.limits[figure.metric] = *peak + noise_.margin(figure.metric, *peak, tolerance_);
     }
     return standing_;
   }
@@ -68,7 +74,7 @@ class Replay {
   };
 
   [[nodiscard]] std::optional<Rise> rise_in(Metric metric, const Night& reference, const Night& night) const {
-    const auto before = reference.peak(metric);
+    const auto before = higher_peak(reference, metric);
     const auto figure = std::ranges::find(night.figures, metric, &Figure::metric);
     if (!before || figure == night.figures.end() || !figure->peak) return std::nullopt;
     // Leaks are judged by their rate, since what they add to a peak depends on the length of the run.
@@ -88,6 +94,10 @@ class Replay {
     std::optional<Excess> most;
     double most_weight = 0;
     for (const Figure& figure : night.figures) {
+      // Most nights end here, which spares working out the noise.
+      if (static_cast<double>(figure.peak.value_or(0)) <=
+          (1 + tolerance_) * static_cast<double>(reference.peak(figure.metric).value_or(0)))
+        continue;
       const auto rise = rise_in(figure.metric, reference, night);
       if (!rise || rise->bytes <= rise->margin) continue;
       const double weight = explanatory_weight(figure.metric, static_cast<double>(rise->bytes));
@@ -135,6 +145,7 @@ class Replay {
   Status judge_night(std::size_t at) {
     const Night& night = nights_[at];
     if (!night.is_measured()) return night.verdict == Verdict::broken ? Status::broken : Status::inconclusive;
+    noise_.learn(night);
     if (night.is_accepted || (!standing_.baseline && night.verdict == Verdict::flat)) {
       standing_.baseline = previous_ = at;
       open_.clear();

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "reports/json_parts.hpp"
 #include "reports/json_report.hpp"
 #include "reports/matrix/wording.hpp"
@@ -93,6 +91,7 @@ std::string matrix_document(const CellReports& cells, const std::string& folder)
 std::string plan_document(const std::vector<CellPlan>& plans) {
   Json list = Json::array();
   std::optional<Bytes> download = 0;
+  int trials = 0;
   for (const CellPlan& plan : plans) {
     list.push_back({{"workload", plan.track.workload},
                     {"env", plan.track.env},
@@ -105,14 +104,14 @@ std::string plan_document(const std::vector<CellPlan>& plans) {
                     {"download_bytes", or_null(plan.download)},
                     {"environment",
                      plan.environment ? json_of_environment(*plan.environment, plan.track.env) : Json()}});
-    if (plan.environment)
-      download = download && plan.download ? std::optional(*download + *plan.download) : std::nullopt;
+    if (!plan.environment) continue;
+    trials += plan.baseline.empty() ? 2 : 1;
+    download = download && plan.download ? std::optional(*download + *plan.download) : std::nullopt;
   }
   return dumped({{"schema", json_schema},
                  {"command", "matrix"},
                  {"dry_run", true},
-                 {"trials", std::ranges::count_if(
-                                plans, [](const CellPlan& plan) { return plan.environment.has_value(); })},
+                 {"trials", trials},
                  {"download_bytes", or_null(download)},
                  {"cells", list}});
 }
