@@ -204,6 +204,9 @@ TEST(SmiLog, OddRowsAreLeftOutOrNamed) {
   EXPECT_EQ(used[2].step, 10'000);
   EXPECT_THAT(log_refusal(header + "2025/10/26 02:59:50, 1.024\n"),
               testing::HasSubstr("'1.024' for memory.used at line 2"));
+  const Inspection pasted = of_log("INDEX,\u00A0MEMORY.USED [MIB]\n0,\u00A07\u00A0MiB\n1, [N/A]\n```\n");
+  EXPECT_EQ(pasted.cards.at(0).used.at(0).bytes, 7 * mib);
+  EXPECT_THAT(pasted.notes, testing::ElementsAre("left out: 1 line without a reading"));
   EXPECT_THAT(log_refusal(header), testing::HasSubstr("no rows"));
   EXPECT_THAT(log_refusal("memory.free [MiB]\n5 MiB\n"), testing::HasSubstr("no column memory.used"));
 }

@@ -46,11 +46,23 @@ TEST(Pickle, RefusesDeepNestingOfEveryKind) {
     EXPECT_THAT(pickle_refusal("\x80\x04" + body + "."), testing::StartsWith("nests more than 64 deep"));
 }
 
+TEST(Pickle, ValuesMayLieAcrossThePiecesThatAreRead) {
+  const std::string text(70'000, 'x');
+  std::string bytes = std::string("\x80\x04](X\x70\x11\x01") + '\0' + text + "\x94";
+  for (int count = 0; count < 20'000; ++count) bytes += std::string("j\0\0\0\0", 5);
+  std::stringbuf source(bytes + "e.");
+  const snapshot::Pickle pickle(source, bytes.size() + 2);
+  const auto items = pickle.items(pickle.root());
+  EXPECT_EQ(std::ranges::count(items, items[0]), 20'001);
+  EXPECT_EQ(pickle.text(items[0]), text);
+}
+
 TEST(Pickle, AListKeepsItsItemsAcrossBatches) {
   std::string bytes = "\x80\x04]";
   for (char number = 0; number < 100; ++number) bytes += std::string("]K") + number + "aa";
   bytes += ".";
-  const snapshot::Pickle pickle(bytes);
+  std::stringbuf source(bytes);
+  const snapshot::Pickle pickle(source, bytes.size());
   std::int64_t expected = 0;
   for (const auto inner : pickle.items(pickle.root()))
     EXPECT_EQ(pickle.integer(pickle.items(inner)[0]), expected++);

@@ -57,10 +57,10 @@ void made_snapshot(benchmark::State& state, void (*work)(const fs::path&)) {
   measure_on(state, file, work);
 }
 
-BENCHMARK_CAPTURE(made_snapshot, read, only_read)->Arg(500)->Arg(5'000)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(made_snapshot, read, only_read)->Arg(300)->Arg(3'000)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(made_snapshot, inspect, read_and_inspect)
-    ->Arg(500)
-    ->Arg(5'000)
+    ->Arg(300)
+    ->Arg(3'000)
     ->Unit(benchmark::kMillisecond);
 
 // Python loads these too, so name only a folder of files that you trust.

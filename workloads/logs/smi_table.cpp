@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/token_functions.hpp>
 #include <charconv>
 #include <chrono>
@@ -29,9 +30,11 @@ struct Row {
   Cells cells;
 };
 
-Cells cells_of(std::string_view line) {
-  line = trimmed(line);
-  if (line.size() > 64 * most_columns) return {};
+Cells cells_of(std::string_view raw) {
+  if (raw.size() > 64 * most_columns || trimmed(raw).starts_with("```")) return {};
+  // A paste from a web page has no-break spaces.
+  const std::string plain = boost::replace_all_copy(std::string(raw), "\u00A0", " ");
+  const std::string_view line = trimmed(plain);
   // A spreadsheet saves with one of the first two.
   const char* separator = contains(line, ";")                             ? ";"
                           : contains(line, "\t") && !contains(line, ", ") ? "\t"
@@ -103,8 +106,11 @@ class SmiTable {
             fmt::format("has another header at line {}; put each log in a file of its own", number));
       }
     }
-    if (header_.empty())
-      std::erase_if(rows_, [&](const Row& row) { return !has_memory(row) && !is_bare(row); });
+    if (header_.empty()) {
+      const auto is_other = [](const Row& row) { return !has_memory(row) && !is_bare(row); };
+      rows_.erase(rows_.begin(), std::ranges::find_if_not(rows_, is_other));
+      left_out_ = std::erase_if(rows_, is_other);
+    }
     ends_in_a_row_ = !rows_.empty() && rows_.back().line == number;
   }
 
@@ -121,6 +127,9 @@ class SmiTable {
     for (const auto& [label, rows] : groups) add_card(label, rows);
     if (result_.cards.empty())
       throw UsageError("has no reading of the memory in use; the GPU may not report it");
+    if (left_out_ > 0)
+      result_.notes.push_back("left out: " + counted(static_cast<long long>(left_out_), "line") +
+                              " without a reading");
     if (used_) result_.used_column = *used_ + 1;
     return std::move(result_);
   }
@@ -157,11 +166,8 @@ class SmiTable {
              row.cells.back().size() < rows_[rows_.size() - 2].cells.back().size();
     };
     if (is_cut(rows_.back())) rows_.pop_back();
-    const auto others = std::erase_if(rows_, [&](const Row& row) { return row.cells.size() != width_; });
+    left_out_ += std::erase_if(rows_, [&](const Row& row) { return row.cells.size() != width_; });
     if (rows_.empty()) throw UsageError("has no whole row; log for longer");
-    if (others > 0)
-      result_.notes.push_back("left out: " + counted(static_cast<long long>(others), "line") +
-                              " of another form");
   }
 
   void find_columns_by_name() {
@@ -183,7 +189,7 @@ class SmiTable {
     if (!used_ && !(free_ && total_)) throw UsageError("has no column memory.used; add it to --query-gpu");
     if (!used_) result_.notes.emplace_back("the memory in use is taken as memory.total less memory.free");
     const std::size_t column = used_ ? *used_ : *free_;
-    if (contains(header_[column], "[") && !header_[column].ends_with("[MiB]"))
+    if (contains(header_[column], "[") && !lowercase(header_[column]).ends_with("[mib]"))
       throw UsageError(
           fmt::format("has '{}', where nvidia-smi writes MiB; give its own file", header_[column]));
     const auto is_odd = [&](const Row& row) {
@@ -364,7 +370,10 @@ class SmiTable {
       const auto used = used_           ? size(*cells, used_)
                         : total && free ? std::optional(*total - *free)
                                         : std::nullopt;
-      if (!used || *used < 0) continue;
+      if (!used || *used < 0) {
+        ++left_out_;
+        continue;
+      }
       if (total || free) card.total = (total ? *total : *used + *free) * mib;
       card.used.push_back({std::ssize(card.used), *used * mib});
       if (const auto time = time_ ? milliseconds_in((*cells)[*time_]) : std::nullopt) times.push_back(*time);
@@ -397,6 +406,7 @@ class SmiTable {
   std::vector<Row> rows_;
   bool ends_in_a_row_ = false;
   std::size_t width_ = 0;
+  std::size_t left_out_ = 0;
   Column time_, used_, free_, total_, name_, index_, pid_, card_;
   std::vector<std::size_t> sizes_;  // of a log without a header: the columns in MiB
   std::vector<std::size_t> loads_;  // and in percent

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 namespace membisect::snapshot {
@@ -76,25 +78,38 @@ enum class Opcode : std::uint8_t {
 
 class Pickle::Machine {
  public:
-  explicit Machine(Pickle& pickle)
-      : pickle_(pickle), nodes_(pickle.nodes_), at_(pickle.bytes_.data()), end_(at_ + pickle.bytes_.size()) {}
+  Machine(Pickle& pickle, std::streambuf& source, std::uint64_t size)
+      : pickle_(pickle), nodes_(pickle.nodes_), source_(source), size_(size) {}
 
   Ref run() {
     for (auto opcode = read<Opcode>(); opcode != Opcode::stop; opcode = read<Opcode>()) {
-      // Most of a snapshot is references to its frames.
-      if (opcode == Opcode::binget) {
-        push_again(read<std::uint8_t>());
-      } else if (opcode == Opcode::long_binget) {
-        push_again(read<std::uint32_t>());
-      } else {
-        perform(opcode);
-      }
+      perform(opcode);
+      push_references();
     }
-    if (stack_.size() != 1 || !marks_.empty()) damaged();
-    return stack_[0];
+    if (height_ != 1 || !marks_.empty()) damaged();
+    return stack_->front();
   }
 
  private:
+  /// Most of a snapshot is runs of references to its frames and keys. Anything unusual is left to `perform`.
+  void push_references() {
+    const char* at = at_;
+    const std::span<const Ref> memo(memo_);
+    std::size_t height = height_;
+    while (height < most_waiting && end_ - at >= 5) {
+      const bool is_long = static_cast<Opcode>(*at) == Opcode::long_binget;
+      if (!is_long && static_cast<Opcode>(*at) != Opcode::binget) break;
+      std::uint32_t index = 0;
+      std::memcpy(&index, at + 1, sizeof index);
+      index &= is_long ? UINT32_MAX : UINT8_MAX;
+      if (index >= memo.size()) break;
+      (*stack_)[height++] = memo[index];
+      at += is_long ? 5 : 2;
+    }
+    at_ = at;
+    height_ = height;
+  }
+
   void perform(Opcode opcode) {
     using enum Opcode;
     // clang-format off
@@ -105,6 +120,8 @@ class Pickle::Machine {
       case memoize: return remember(memo_.size());
       case binput: return remember(read<std::uint8_t>());
       case long_binput: return remember(read<std::uint32_t>());
+      case binget: return push_again(read<std::uint8_t>());
+      case long_binget: return push_again(read<std::uint32_t>());
       case none: return push(Pickle::none);
       case newfalse: return push_integer(0);
       case newtrue: return push_integer(1);
@@ -113,12 +130,12 @@ class Pickle::Machine {
       case binint: return push_integer(read<std::int32_t>());
       case long1: return push_long(read<std::uint8_t>());
       case long4: return push_long(read<std::uint32_t>());
-      case binfloat: take(sizeof(double)); return push(add({Type::real}));
+      case binfloat: take(sizeof(double)); return push(add(Type::real));
       case short_binunicode: case short_binbytes: return push_text(read<std::uint8_t>());
       case binunicode: case binbytes: return push_text(read<std::uint32_t>());
       case binunicode8: case binbytes8: case bytearray8: return push_text(read<std::uint64_t>());
-      case empty_list: case empty_tuple: case empty_set: return push(add({Type::list}));
-      case empty_dict: return push(add({Type::dict}));
+      case empty_list: case empty_tuple: case empty_set: return push(add(Type::list));
+      case empty_dict: return push(add(Type::dict));
       case tuple1: return push_tuple(1);
       case tuple2: return push_tuple(2);
       case tuple3: return push_tuple(3);
@@ -134,7 +151,7 @@ class Pickle::Machine {
     // clang-format on
   }
 
-  [[nodiscard]] std::ptrdiff_t offset() const { return at_ - pickle_.bytes_.data(); }
+  [[nodiscard]] std::uint64_t offset() const { return fetched_ - (end_ - at_); }
 
   [[noreturn]] void damaged() const {
     throw Refused(fmt::format("is damaged at byte {}; copy it again, as a binary file", offset() - 1));
@@ -148,9 +165,8 @@ class Pickle::Machine {
   }
 
   [[noreturn]] void cut_short() const {
-    throw Refused(
-        fmt::format("is cut short after {} bytes; copy it again, or let the program finish writing it",
-                    pickle_.bytes_.size()));
+    throw Refused(fmt::format(
+        "is cut short after {} bytes; copy it again, or let the program finish writing it", size_));
   }
 
   [[noreturn]] static void too_deep() {
@@ -165,8 +181,22 @@ class Pickle::Machine {
   }
 
   const char* take(std::uint64_t size) {
-    if (size > static_cast<std::uint64_t>(end_ - at_)) cut_short();
+    if (size > static_cast<std::uint64_t>(end_ - at_)) fetch(size);
     return std::exchange(at_, at_ + size);
+  }
+
+  [[gnu::noinline]] void fetch(std::uint64_t needed) {
+    constexpr std::uint64_t piece = 32 << 10;
+    const std::uint64_t left = size_ - offset();
+    if (needed > left) cut_short();
+    const std::size_t kept = end_ - at_;
+    buffer_.erase(0, buffer_.size() - kept);
+    buffer_.resize(std::min(left, std::max(needed, piece)));
+    const auto wanted = static_cast<std::streamsize>(buffer_.size() - kept);
+    if (source_.sgetn(&buffer_[kept], wanted) != wanted) cut_short();
+    fetched_ += wanted;
+    at_ = buffer_.data();
+    end_ = at_ + buffer_.size();
   }
 
   template <typename T>
@@ -176,16 +206,20 @@ class Pickle::Machine {
     return value;
   }
 
-  Ref add(const Node& node) {
+  Ref add(Type type, std::int64_t number = 0, std::uint32_t size = 0) {
     if (nodes_.size() == most_pickle_values)
       throw Refused("has more than 250 million values; record with a lower max_entries");
-    nodes_.push_back(node);
+    // In place: copying a node that was just written field by field stalls the processor.
+    Node& node = nodes_.emplace_back();
+    node.type = type;
+    node.size = size;
+    node.number = number;
     return static_cast<Ref>(nodes_.size() - 1);
   }
 
   void push(Ref value) {
-    if (stack_.size() == most_waiting) too_deep();
-    stack_.push_back(value);
+    if (height_ == most_waiting) too_deep();
+    (*stack_)[height_++] = value;
   }
 
   void push_again(std::uint32_t index) {
@@ -193,55 +227,56 @@ class Pickle::Machine {
     push(memo_[index]);
   }
 
-  void push_integer(std::int64_t number) { push(add({.type = Type::integer, .number = number})); }
+  void push_integer(std::int64_t number) { push(add(Type::integer, number)); }
 
   void push_long(std::uint32_t size) {
     const char* digits = take(size);
-    std::int64_t number = size > 0 && (digits[size - 1] & 0x80) != 0 ? -1 : 0;
-    std::memcpy(&number, digits, std::min<std::size_t>(size, sizeof number));
-    push_integer(number);
+    std::uint64_t bits = size > 0 && (digits[size - 1] & 0x80) != 0 ? UINT64_MAX : 0;
+    for (std::size_t at = std::min<std::size_t>(size, sizeof bits); at-- > 0;)
+      bits = bits << 8 | static_cast<std::uint8_t>(digits[at]);
+    push_integer(static_cast<std::int64_t>(bits));
   }
 
   void push_text(std::uint64_t size) {
-    const std::ptrdiff_t start = offset();
-    take(size);
-    push(add({.type = Type::text, .size = static_cast<std::uint32_t>(size), .number = start}));
+    const auto start = std::ssize(pickle_.texts_);
+    pickle_.texts_.append(take(size), size);
+    push(add(Type::text, start, static_cast<std::uint32_t>(size)));
   }
 
   void remember(std::size_t index) {
     // Picklers count up from 0 or 1.
-    if (stack_.empty() || index > memo_.size() + 1) damaged();
+    if (height_ == 0 || index > memo_.size() + 1) damaged();
     while (memo_.size() <= index) memo_.push_back(Pickle::none);
-    memo_[index] = stack_.back();
+    memo_[index] = (*stack_)[height_ - 1];
   }
 
   void open() {
     if (marks_.size() == deepest_pickle) too_deep();
-    marks_.push_back(stack_.size());
+    marks_.push_back(height_);
   }
 
   /// How many values lie above the last mark, which it removes.
   std::size_t close() {
     if (marks_.empty()) damaged();
-    const std::size_t count = stack_.size() - marks_.back();
+    const std::size_t count = height_ - marks_.back();
     marks_.pop_back();
     return count;
   }
 
   void require(std::size_t count) const {
-    if (stack_.size() < count + (marks_.empty() ? 0 : marks_.back())) damaged();
+    if (height_ < count + (marks_.empty() ? 0 : marks_.back())) damaged();
   }
 
   void push_tuple(std::size_t count) {
     require(count);
-    const Ref tuple = add({Type::list});
+    const Ref tuple = add(Type::list);
     move_into(nodes_[tuple], count);
     push(tuple);
   }
 
   void extend(Type type, std::size_t count) {
     require(count + 1);
-    Node& container = nodes_[stack_[stack_.size() - count - 1]];
+    Node& container = nodes_[(*stack_)[height_ - count - 1]];
     if (container.type != type || (type == Type::dict && count % 2 != 0)) damaged();
     move_into(container, count);
   }
@@ -249,7 +284,7 @@ class Pickle::Machine {
   /// A long list comes in batches, between which its items' own items are stored. It then moves to the end.
   void move_into(Node& container, std::size_t count) {
     std::vector<Ref>& items = pickle_.items_;
-    const std::span<const Ref> added(stack_.data() + stack_.size() - count, count);
+    const std::span<const Ref> added(stack_->data() + height_ - count, count);
     int depth = container.depth;
     for (const Ref item : added) depth = std::max(depth, nodes_[item].depth + 1);
     if (depth > deepest_pickle) too_deep();
@@ -269,24 +304,31 @@ class Pickle::Machine {
       std::ranges::copy(added, items.begin() + container.number + container.size);
     }
     container.size = static_cast<std::uint32_t>(size);
-    stack_.resize(stack_.size() - count);
+    height_ -= count;
   }
 
   Pickle& pickle_;
   std::vector<Node>& nodes_;
-  const char* at_;
-  const char* end_;
-  std::vector<Ref> stack_;
+  std::streambuf& source_;
+  std::uint64_t size_;
+  std::uint64_t fetched_ = 0;
+  std::string buffer_;
+  const char* at_ = nullptr;
+  const char* end_ = nullptr;
+  std::unique_ptr<std::array<Ref, most_waiting>> stack_ =
+      std::make_unique_for_overwrite<std::array<Ref, most_waiting>>();
+  std::size_t height_ = 0;
   std::vector<std::size_t> marks_;
   std::vector<Ref> memo_;
 };
 
-Pickle::Pickle(std::string_view bytes) : bytes_(bytes) {
+Pickle::Pickle(std::streambuf& source, std::uint64_t size) {
+  if (size >= most_pickle_bytes) throw Refused("has 4 GiB or more; record with a lower max_entries");
   // Enough for a usual snapshot, so that nothing is copied as they grow. Untouched pages cost nothing.
-  nodes_.reserve(bytes.size() / 12 + 1);
-  items_.reserve(bytes.size() / 2);
+  nodes_.reserve(size / 12 + 1);
+  items_.reserve(size / 2);
   nodes_.emplace_back();
-  root_ = Machine(*this).run();
+  root_ = Machine(*this, source, size).run();
 }
 
 }  // namespace membisect::snapshot

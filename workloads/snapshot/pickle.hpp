@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <span>
 #include <stdexcept>
+#include <streambuf>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,8 +27,8 @@ class Pickle {
   enum class Type : std::uint8_t { none, integer, real, text, list, dict };
   static constexpr Ref none = 0;
 
-  /// The bytes must outlive it. Throws Refused.
-  explicit Pickle(std::string_view bytes);
+  /// Reads up to `size` bytes, a piece at a time. Throws Refused.
+  Pickle(std::streambuf& source, std::uint64_t size);
 
   [[nodiscard]] Ref root() const { return root_; }
   [[nodiscard]] std::size_t size() const { return nodes_.size(); }
@@ -38,7 +40,7 @@ class Pickle {
   [[nodiscard]] std::int64_t integer(Ref value) const { return nodes_[value].number; }
 
   [[nodiscard]] std::string_view text(Ref value) const {
-    return {bytes_.data() + nodes_[value].number, nodes_[value].size};
+    return {texts_.data() + nodes_[value].number, nodes_[value].size};
   }
 
   /// In a dict, keys and values take turns.
@@ -57,7 +59,7 @@ class Pickle {
     std::int64_t number = 0;  // or where its bytes or items begin
   };
 
-  std::string_view bytes_;
+  std::string texts_;
   std::vector<Node> nodes_;
   std::vector<Ref> items_;
   Ref root_ = none;

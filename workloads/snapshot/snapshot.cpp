@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
+#include <fstream>
+#include <sstream>
 #include <unordered_map>
 
 #include "model/errors.hpp"
@@ -27,7 +28,7 @@ constexpr std::int64_t highest_figure = std::int64_t{1} << 60;
 // clang-format off
 enum class Word : std::uint8_t {
   alloc, free_completed, segment_alloc, segment_free, segment_map, segment_unmap, oom,
-  free, active_allocated, inactive, small, start,
+  free, active_allocated, inactive, small, start, empty,
   segments, device_traces, allocator_settings, external_annotations, cuda_conf, conf, max_split_size,
   device, address, total_size, stream, segment_type, segment_pool_id, is_expandable, blocks,
   size, requested_size, state, frames, history, real_size,
@@ -35,7 +36,7 @@ enum class Word : std::uint8_t {
 };
 constexpr std::array spellings{
   "alloc", "free_completed", "segment_alloc", "segment_free", "segment_map", "segment_unmap", "oom",
-  "free", "active_allocated", "inactive", "small", "START",
+  "free", "active_allocated", "inactive", "small", "START", "",
   "segments", "device_traces", "allocator_settings", "external_annotations", "PYTORCH_CUDA_ALLOC_CONF",
   "PYTORCH_ALLOC_CONF", "max_split_size",
   "device", "address", "total_size", "stream", "segment_type", "segment_pool_id", "is_expandable", "blocks",
@@ -55,7 +56,7 @@ struct Record {
   Ref operator[](Word key) const { return values[id_of(key)]; }
 };
 
-[[noreturn]] void refuse_layout(const std::string& why) {
+[[noreturn]] void refuse_layout(std::string_view why) {
   throw Refused(
       fmt::format("is not a memory snapshot that this membisect knows: {}. Write one with "
                   "torch.cuda.memory._dump_snapshot()",
@@ -102,8 +103,15 @@ class Extractor {
   /// What `make` gives for a value, which is worked out once however often the pickle repeats it.
   template <typename Make>
   std::uint32_t once(Ref value, const Make& make) {
-    if (known_[value] == 0) known_[value] = make() + 1;
+    if (known_[value] == 0) [[unlikely]]
+      work_out(value, make);
     return known_[value] - 1;
+  }
+
+  /// Apart, so that the usual case is small enough to be inlined.
+  template <typename Make>
+  [[gnu::noinline]] void work_out(Ref value, const Make& make) {
+    known_[value] = make() + 1;
   }
 
   std::uint32_t intern(std::string_view text) {
@@ -113,8 +121,8 @@ class Extractor {
   }
 
   std::uint32_t text_id(Ref value) {
-    if (pickle_.type(value) != Type::text) return intern("");
-    return once(value, [&] { return intern(pickle_.text(value).substr(0, longest_text)); });
+    if (pickle_.type(value) != Type::text) return id_of(Word::empty);
+    return once(value, [&] { return intern(any_text(value)); });
   }
 
   Record record(Ref value, const char* what) {
@@ -156,19 +164,22 @@ class Extractor {
     return bytes;
   }
 
+  [[nodiscard]] std::string_view any_text(Ref value) const {
+    return pickle_.type(value) == Type::text ? pickle_.text(value).substr(0, longest_text) : "";
+  }
+
   std::uint32_t frame_id(Ref value) {
     if (pickle_.type(value) != Type::dict) refuse_layout("a frame is not a dict");
     return once(value, [&] {
       const Record fields = record(value, "a frame");
-      Frame frame{text_id(fields[Word::filename]), text_id(fields[Word::name]),
-                  any_integer(fields[Word::line])};
-      const std::string& file = snapshot_.texts[frame.file];
-      if (frame.line <= 0 || !(file.ends_with(".py") || file.starts_with('<'))) {
-        const std::string& function = snapshot_.texts[frame.function];
-        if (!function.starts_with("torch::autograd::generated::") || !contains(function, "::apply("))
-          return dropped;
-        frame.line = 0;
-      }
+      const std::string_view file = any_text(fields[Word::filename]);
+      const std::string_view function = any_text(fields[Word::name]);
+      const std::int64_t line = any_integer(fields[Word::line]);
+      const bool is_python = line > 0 && (file.ends_with(".py") || file.starts_with('<'));
+      if (!is_python &&
+          !(function.starts_with("torch::autograd::generated::") && contains(function, "::apply(")))
+        return dropped;
+      const Frame frame{text_id(fields[Word::filename]), text_id(fields[Word::name]), is_python ? line : 0};
       const auto [found, is_new] = frame_ids_.try_emplace(frame, snapshot_.frames.size());
       if (is_new) snapshot_.frames.push_back(frame);
       return found->second;
@@ -179,10 +190,13 @@ class Extractor {
     const auto frames = list(fields, Word::frames);
     if (frames.empty()) return 0;
     return once(fields[Word::frames], [&]() -> StackId {
-      kept_.clear();
+      kept_.resize(frames.size());
+      std::size_t count = 0;
       for (const Ref frame : frames) {
-        if (const auto id = frame_id(frame); id != dropped) kept_.push_back(id);
+        const std::uint32_t id = kept_[count] = frame_id(frame);
+        count += id == dropped ? 0 : 1;
       }
+      kept_.resize(count);
       if (kept_.empty()) return 0;
       const auto bytes_of = [](const std::vector<std::uint32_t>& ids) {
         return std::string_view(reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof ids[0]);
@@ -284,8 +298,8 @@ class Extractor {
 }  // namespace
 
 Snapshot parse_snapshot(std::string_view bytes) {
-  const Pickle pickle(bytes);
-  return Extractor(pickle).run();
+  std::stringbuf source{std::string(bytes)};
+  return Extractor(Pickle(source, bytes.size())).run();
 }
 
 Snapshot read_snapshot(const std::filesystem::path& path) {
@@ -293,13 +307,11 @@ Snapshot read_snapshot(const std::filesystem::path& path) {
   std::error_code error;
   const std::uintmax_t size = std::filesystem::file_size(path, error);
   if (error) throw refusal("cannot be read: " + error.message());
-  if (size >= most_pickle_bytes) throw refusal("has 4 GiB or more; record with a lower max_entries");
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) throw refusal(std::string("cannot be read: ") + std::strerror(errno));
-  std::string bytes(size, '\0');
-  bytes.resize(std::fread(bytes.data(), 1, size, file.get()));
+  std::filebuf source;
+  if (source.open(path, std::ios::in | std::ios::binary) == nullptr)
+    throw refusal(std::string("cannot be read: ") + std::strerror(errno));
   try {
-    return parse_snapshot(bytes);
+    return Extractor(Pickle(source, size)).run();
   } catch (const Refused& refused) {
     throw refusal(refused.what());
   }
