@@ -81,8 +81,8 @@ std::optional<std::int64_t> milliseconds_in(const std::string& cell) {
                   &parts[2], &parts[3], &parts[4], &second) != 6)
     return std::nullopt;
   const year_month_day date{year(static_cast<int>(parts[0])), month(parts[1]), day(parts[2])};
-  if (!date.ok() || date.year() < year(2000) || parts[3] > 24 || parts[4] > 59 ||
-      !(second >= 0 && second < 61))
+  if (!date.ok() || date.year() < year(2000) || parts[3] > 24 || parts[4] > 59 || std::isnan(second) ||
+      second < 0 || second >= 61)
     return std::nullopt;
   const milliseconds time = sys_days(date).time_since_epoch() + hours(parts[3]) + minutes(parts[4]);
   return time.count() + std::llround(second * 1000);

@@ -103,9 +103,10 @@ class DeviceJudge {
         tally.add(one.stack, -one.requested);
       }
     }
-    for (auto one = history_.allocations.rbegin(); one != history_.allocations.rend(); ++one) {
-      if (!one->is_live_at(first) && one->is_live_at(last) && --nameless[one->requested] < 0)
-        tally.add(one->stack, one->requested);
+    for (std::size_t index = history_.allocations.size(); index-- > 0;) {
+      const Allocation& one = history_.allocations[index];
+      if (!one.is_live_at(first) && one.is_live_at(last) && --nameless[one.requested] < 0)
+        tally.add(one.stack, one.requested);
     }
     return tally.sites();
   }
@@ -123,6 +124,7 @@ class DeviceJudge {
 
   [[nodiscard]] std::vector<Reading> over_steps(const std::vector<Bytes>& figures) const {
     std::vector<Reading> readings;
+    readings.reserve(steps_.starts.size());
     for (const Moment start : steps_.starts) readings.push_back({std::ssize(readings), figures[start]});
     return readings;
   }
