@@ -169,7 +169,7 @@ class ForkingStage : public Stage {
     }
     if (fork.status || fork.pid == 0 || now < fork.next_poll) return fork.status.has_value();
     const auto pause = fork.monitor->poll(fork.pid, true);
-    fork.next_poll = now + std::min(pause.value_or(0), 0.02);
+    fork.next_poll = now + std::max(pause.value_or(0), 0.02);
     if (pause) return false;
     for (const pid_t pid : descendants_of(fork.pid)) kill(pid, SIGKILL);
     kill(std::exchange(fork.pid, 0), SIGKILL);

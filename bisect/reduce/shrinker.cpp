@@ -1,8 +1,5 @@
 #include "bisect/reduce/shrinker.hpp"
 
-#include <deque>
-
-#include "bisect/reduce/syntax/printer.hpp"
 #include "harness/system/interrupt.hpp"
 #include "model/text.hpp"
 
@@ -11,13 +8,6 @@ namespace {
 
 /// An edit that loses more of the signal than this may have left another, smaller one.
 constexpr double least_share_of_signal = 1.0 / 8;
-
-bool needs_observation(python::Pass pass) {
-  using namespace python;
-  constexpr std::array blind{drop_annotations, drop_statements, inline_functions, inline_variables,
-                             restore_names,    drop_arguments,  shrink_numbers};
-  return std::ranges::count(blind, pass) == 0;
-}
 
 bool loses_a_binding(const python::Usages& before, const python::Usages& after) {
   const std::set<std::string> unbound = python::unbound_in(after);
@@ -29,6 +19,21 @@ bool loses_a_binding(const python::Usages& before, const python::Usages& after) 
   });
 }
 
+/// Whether an attribute is still read that the program no longer sets or defines. A library may.
+bool loses_a_member(const python::Usages& before, const python::Usages& after) {
+  const auto members_in = [](const python::Usages& usages) {
+    std::set<std::string_view> names;
+    for (const auto& [variable, usage] : usages) {
+      if (usage.is_member) names.insert(variable.second);
+    }
+    return names;
+  };
+  const auto kept = members_in(after);
+  return std::ranges::any_of(members_in(before), [&](std::string_view name) {
+    return !kept.contains(name) && after.contains({python::attribute_scope, std::string(name)});
+  });
+}
+
 /// In a fork, `import a.b` has been done for it, so a run would not miss that.
 bool loses_a_submodule(const python::Node& before, const std::string& after) {
   return has(before, [&](const python::Node& node) {
@@ -37,123 +42,176 @@ bool loses_a_submodule(const python::Node& before, const std::string& after) {
   });
 }
 
+/// The lines that one text has and the other lacks.
+std::string change_between(const std::string& before, const std::string& after) {
+  std::map<std::string_view, int> balance;
+  for (const std::string_view line : split(before, '\n')) ++balance[trimmed(line)];
+  for (const std::string_view line : split(after, '\n')) --balance[trimmed(line)];
+  std::string change;
+  for (const auto& [line, count] : balance) {
+    if (count != 0) change += std::to_string(count) + std::string(line);
+  }
+  return change;
+}
+
+void halve(const auto& move, auto& waiting) {
+  if (move.edits.size() < 2) return;
+  const auto middle = move.edits.begin() + std::ssize(move.edits) / 2;
+  waiting.push_front({{middle, move.edits.end()}, move.orphans});
+  waiting.push_front({{move.edits.begin(), middle}, move.orphans});
+}
+
 }  // namespace
+
+Shrinker::Draft::Draft(Program edited)
+    : program(std::move(edited)),
+      usages(resolve(program.code)),
+      listing(listing_of(program.code)),
+      size(size_of(program.code, usages, listing.text)) {}
 
 Shrinker::Shrinker(Specimen first, Tester& tester, const Symptom& symptom, Seconds deadline,
                    std::function<void(const Specimen&)> keep)
-    : best_(std::move(first)),
+    : best_(std::move(first.program)),
+      sighting_(first.sighting),
       tester_(tester),
       symptom_(symptom),
       deadline_(deadline),
-      keep_(std::move(keep)) {
-  measure();
+      keep_(std::move(keep)) {}
+
+bool Shrinker::has_time() const {
+  throw_if_interrupted();
+  return monotonic_seconds() < deadline_;
 }
 
-bool Shrinker::has_time() const { return monotonic_seconds() < deadline_; }
-
-Terms Shrinker::terms() const {
-  return {least_, std::min(3 + 4 * best_.sighting.seconds, std::max(0.1, deadline_ - monotonic_seconds()))};
+Terms Shrinker::terms(double patience) const {
+  return {least_,
+          std::min(patience * (3 + 4 * sighting_.seconds), std::max(0.1, deadline_ - monotonic_seconds()))};
 }
 
-void Shrinker::measure() {
-  usages_ = resolve(best_.program.code);
-  size_ = size_of(best_.program.code, usages_, listing_of(best_.program.code).text);
-}
-
-void Shrinker::adopt(Program program, const Sighting& sighting) {
-  best_ = {std::move(program), sighting};
+void Shrinker::adopt(Draft draft, const Sighting& sighting) {
+  best_ = std::move(draft);
+  sighting_ = sighting;
   is_observed_ = false;
-  measure();
-  keep_(best_);
+  keep_({best_.program, sighting_});
 }
 
 /// With no good side to show it, a climb that has become steeper is one of the reducer's own making.
 bool Shrinker::is_acceptable(const std::optional<Sighting>& sighting) const {
   return sighting && (symptom_.has_good_side() || symptom_.course() != Course::climb ||
-                      sighting->bad < 1.25 * best_.sighting.bad);
+                      sighting->bad < 1.25 * sighting_.bad);
 }
 
 void Shrinker::observe() {
-  if (std::exchange(is_observed_, true)) return;
-  Terms patient = terms();
-  patient.timeout = std::min(3 * patient.timeout, std::max(0.1, deadline_ - monotonic_seconds()));
-  seen_ = tester_.observe(best_.program, patient.timeout);
-  walk(best_.program.code, [&](python::Node& node) {
+  if (!has_time() || std::exchange(is_observed_, true)) return;
+  Program program = best_.program;
+  seen_ = tester_.observe(program, terms(3).timeout);
+  walk(program.code, [&](python::Node& node) {
     const python::Value* value = node.is(python::Syntax::constant) ? seen_.value_of(node) : nullptr;
     if (value != nullptr) node.names_file = value->names_file;
   });
-  measure();
+  best_ = Draft(std::move(program));
 }
 
-std::optional<Program> Shrinker::edited(const python::Batch& edits, python::Orphans orphans,
-                                        bool& applies) const {
-  Program program = best_.program;
-  python::Node& code = program.code;
-  applies = std::ranges::count_if(edits, [&](const python::Edit& edit) { return edit(code); }) > 0;
-  if (!applies) return std::nullopt;
-  tidy(code);
-  drop_orphans(code, usages_, orphans);
-  const python::Usages usages = resolve(code);
-  const python::Listing listing = listing_of(code);
-  const bool loses_steps = listing.step_line == 0 && has(best_.program.code, &python::Node::is_step);
-  if (loses_steps || !(size_of(code, usages, listing.text) < size_) || loses_a_binding(usages_, usages) ||
-      loses_a_submodule(best_.program.code, listing.text))
+/// Nothing when the move is not worth a run. Its halves may be, and are then put in `waiting`.
+std::optional<Shrinker::Draft> Shrinker::after(const Move& move, const Draft& base, Moves& waiting) const {
+  Program program = base.program;
+  if (std::ranges::count_if(move.edits, [&](const python::Edit& edit) { return edit(program.code); }) == 0)
     return std::nullopt;
-  return program;
+  tidy(program.code);
+  drop_orphans(program.code, base.usages, move.orphans);
+  Draft draft(std::move(program));
+  const python::Listing& was = base.listing;
+  const python::Listing& is = draft.listing;
+  const bool is_hopeless = (is.step_line == 0 && was.step_line > 0) ||
+                           loses_a_binding(base.usages, draft.usages) ||
+                           loses_a_submodule(base.program.code, is.text);
+  const bool is_unlikely = (is.site_lines.empty() && !was.site_lines.empty()) ||
+                           loses_a_member(base.usages, draft.usages) ||
+                           failed_.contains(change_between(was.text, is.text));
+  if (draft.size < base.size && !is_hopeless && (is_thorough_ || !is_unlikely)) return draft;
+  halve(move, waiting);
+  return std::nullopt;
 }
 
-void Shrinker::apply(python::Pass pass) {
-  if (!has_time()) return;
-  if (needs_observation(pass)) observe();
-  const python::Plan plan = pass(best_.program.code, seen_);
-  std::deque<python::Batch> waiting(plan.batches.begin(), plan.batches.end());
-  const auto halve = [&](const python::Batch& edits) {
-    if (edits.size() < 2) return;
-    const auto middle = edits.begin() + std::ssize(edits) / 2;
-    waiting.emplace_front(middle, edits.end());
-    waiting.emplace_front(edits.begin(), middle);
-  };
-  while (!waiting.empty() && has_time()) {
-    std::vector<python::Batch> batches;
-    std::vector<Program> programs;
-    while (!waiting.empty() && programs.size() < tester_.width_for(best_.program) && has_time()) {
-      throw_if_interrupted();
-      python::Batch edits = std::move(waiting.front());
-      waiting.pop_front();
-      bool applies = false;
-      if (auto program = edited(edits, plan.orphans, applies)) {
-        programs.push_back(std::move(*program));
-        batches.push_back(std::move(edits));
-      } else if (applies) {
-        halve(edits);
-      }
-    }
-    const auto answers = tester_.test(programs, terms());
-    const auto winner =
-        std::ranges::find_if(answers, [&](const auto& answer) { return is_acceptable(answer); }) -
-        answers.begin();
-    for (auto at = std::ssize(answers); at-- > 0;) {
-      if (!is_acceptable(answers[at])) {
-        halve(batches[at]);
-      } else if (at != winner) {
-        waiting.push_front(std::move(batches[at]));
-      }
-    }
-    if (winner < std::ssize(answers)) adopt(std::move(programs[winner]), *answers[winner]);
+Shrinker::Moves Shrinker::moves_of(std::initializer_list<python::Pass> passes) {
+  // Ranking edits the whole program once for each move.
+  constexpr std::int64_t most_work = 5'000'000;
+  Moves planned;
+  for (const python::Pass pass : passes) {
+    python::Plan plan = pass(best_.program.code, seen_);
+    for (python::Batch& edits : plan.batches) planned.push_back({std::move(edits), plan.orphans});
   }
+  if (planned.size() < 2 || std::ssize(planned) * best_.size.nodes > most_work) return planned;
+  Moves ranked;
+  while (!planned.empty() && has_time()) {
+    Move move = std::move(planned.front());
+    planned.pop_front();
+    const auto draft = after(move, best_, planned);
+    if (draft) ranked.push_back({std::move(move.edits), move.orphans, draft->size});
+  }
+  std::ranges::stable_sort(ranked, {}, [](const Move& move) {
+    return std::tie(move.leaves.files, move.leaves.lines, move.leaves.nodes);
+  });
+  return ranked;
 }
 
-bool Shrinker::apply_all(std::initializer_list<python::Pass> passes) {
-  const auto text = [&] { return listing_of(best_.program.code).text; };
-  const std::string before = text();
-  for (const python::Pass pass : passes) apply(pass);
-  return text() != before && has_time();
+void Shrinker::try_next(Moves& waiting) {
+  std::vector<Move> moves;
+  std::vector<Draft> drafts;
+  std::vector<Program> programs;
+  std::vector<std::string> changes;
+  std::vector<Move> passed_over;  // may be worth a run if those before them fail
+  const bool is_chain = is_lucky_;
+  while (!waiting.empty() && programs.size() < tester_.width_for(best_.program) && has_time()) {
+    Move move = std::move(waiting.front());
+    waiting.pop_front();
+    const Draft& base = is_chain && !drafts.empty() ? drafts.back() : best_;
+    Moves halves;
+    auto draft = after(move, base, halves);
+    if (!draft) {
+      if (&base == &best_) waiting.insert(waiting.begin(), halves.begin(), halves.end());
+      if (&base != &best_) passed_over.push_back(std::move(move));
+      continue;
+    }
+    if (std::ranges::count(drafts, draft->listing.text,
+                           [](const Draft& other) { return other.listing.text; }) > 0)
+      continue;
+    changes.push_back(change_between(base.listing.text, draft->listing.text));
+    programs.push_back(draft->program);
+    drafts.push_back(std::move(*draft));
+    moves.push_back(std::move(move));
+  }
+  const auto answers = tester_.test(programs, terms());
+  std::ptrdiff_t winner = -1;
+  for (std::ptrdiff_t at = 0; at < std::ssize(answers); ++at) {
+    if (is_acceptable(answers[at]) && (is_chain || winner < 0)) winner = at;
+  }
+  waiting.insert(waiting.begin(), passed_over.begin(), passed_over.end());
+  for (auto at = std::ssize(answers) - 1; at >= 0; --at) {
+    if (is_chain ? at <= winner : at == winner) continue;
+    if (is_chain ? at > winner + 1 : is_acceptable(answers[at])) {
+      waiting.push_front(std::move(moves[at]));
+    } else {
+      failed_.insert(changes[at]);
+      halve(moves[at], waiting);
+    }
+  }
+  is_lucky_ = !answers.empty() && is_acceptable(answers.back()) && is_acceptable(answers[0]);
+  if (winner >= 0) adopt(std::move(drafts[winner]), *answers[winner]);
+}
+
+/// Whether the program has changed.
+bool Shrinker::apply(std::initializer_list<python::Pass> passes) {
+  const std::string before = best_.listing.text;
+  for (Moves waiting = has_time() ? moves_of(passes) : Moves{}; !waiting.empty() && has_time();)
+    try_next(waiting);
+  return best_.listing.text != before;
 }
 
 bool Shrinker::try_instead(const Program& program) {
   if (!has_time()) return false;
   const auto answer = tester_.test({program}, terms())[0];
-  if (is_acceptable(answer)) adopt(program, *answer);
+  if (is_acceptable(answer)) adopt(Draft(program), *answer);
   return is_acceptable(answer);
 }
 
@@ -171,23 +229,31 @@ void Shrinker::loosen() {
 
 bool Shrinker::run() {
   using namespace python;
-  const auto hold_signal = [&] {
-    least_ = least_share_of_signal * (best_.sighting.bad - best_.sighting.good);
+  const auto hold_signal = [&] { least_ = least_share_of_signal * (sighting_.bad - sighting_.good); };
+  const auto apply_in_turn = [&](std::initializer_list<Pass> passes) {
+    return std::ranges::count_if(passes, [&](Pass pass) { return apply({pass}); }) > 0;
   };
   hold_signal();
   if (!is_plain_python(best_.program.command)) loosen();
-  apply_all({drop_what_never_ran, drop_annotations, fold_constants});
+  observe();
+  apply_in_turn({drop_what_never_ran, drop_annotations, fold_constants, drop_bystanders});
   // Each level is reached only when those before it, whose edits take more at a time, have nothing left.
   while (has_time()) {
-    if (apply_all({drop_statements, synthesize_variables, dissolve_classes, inline_functions, unwrap_blocks,
-                   drop_what_never_ran, fold_constants}))
-      continue;
-    loosen();
-    if (apply_all({hoist_operands, drop_arguments, synthesize_operands, inline_variables})) continue;
-    least_ = 0;
-    const bool has_shrunk = apply_all({shrink_numbers, restore_names});
-    hold_signal();
-    if (!has_shrunk) break;
+    observe();
+    bool has_changed = apply_in_turn({drop_what_never_ran, fold_constants});
+    has_changed = apply({drop_statements_and_helpers, synthesize_variables, unwrap_blocks}) || has_changed;
+    has_changed = apply_in_turn({dissolve_classes, inline_functions}) || has_changed;
+    if (!has_changed) loosen();
+    has_changed = has_changed ||
+                  apply({hoist_operands, drop_arguments, synthesize_operands, drop_statements}) ||
+                  apply({inline_variables});
+    if (!has_changed) {
+      least_ = 0;
+      has_changed = apply_in_turn({shrink_numbers, restore_names});
+      hold_signal();
+    }
+    if (!has_changed && is_thorough_) break;
+    is_thorough_ = !has_changed;
   }
   return has_time();
 }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+
 #include "bisect/reduce/syntax/edits.hpp"
+#include "bisect/reduce/syntax/printer.hpp"
 #include "bisect/reduce/tester.hpp"
 
 namespace membisect {
@@ -14,8 +17,10 @@ struct Specimen {
 
 /// Tries edits until none makes the program smaller, or the time is up.
 ///
-/// An edit that needs no run to be refused gets none. The others are tried side by side, and the first that
-/// passes is kept; any other that passed is tried again on top of it.
+/// Runs are what costs, so all is done to need few. An edit that can be refused without one gets none. Those
+/// that take most go first, and those that take the finding's line, or have failed before, wait until nothing
+/// else is left. Candidates run side by side: while edits pass, each is built on the one before it, and while
+/// they fail, all are built on the best program.
 class Shrinker {
  public:
   /// `keep` is told of each program that is better than those before.
@@ -26,28 +31,47 @@ class Shrinker {
   bool run();
 
  private:
-  bool apply_all(std::initializer_list<python::Pass> passes);
-  void apply(python::Pass pass);
+  /// A program, with what is known of it without a run.
+  struct Draft {
+    explicit Draft(Program edited);
+
+    Program program;
+    python::Usages usages;
+    python::Listing listing;
+    python::Size size;
+  };
+
+  struct Move {
+    python::Batch edits;
+    python::Orphans orphans;
+    python::Size leaves;  // when it was planned
+  };
+
+  using Moves = std::deque<Move>;
+
+  Moves moves_of(std::initializer_list<python::Pass> passes);
+  std::optional<Draft> after(const Move& move, const Draft& base, Moves& waiting) const;
+  void try_next(Moves& waiting);
+  bool apply(std::initializer_list<python::Pass> passes);
   void observe();
   void loosen();
   bool try_instead(const Program& program);
-  [[nodiscard]] std::optional<Program> edited(const python::Batch& edits, python::Orphans orphans,
-                                              bool& applies) const;
   [[nodiscard]] bool is_acceptable(const std::optional<Sighting>& sighting) const;
   [[nodiscard]] bool has_time() const;
-  [[nodiscard]] Terms terms() const;
-  void measure();
-  void adopt(Program program, const Sighting& sighting);
+  [[nodiscard]] Terms terms(double patience = 1) const;
+  void adopt(Draft draft, const Sighting& sighting);
 
-  Specimen best_;
+  Draft best_;
+  Sighting sighting_;
   Tester& tester_;
   const Symptom& symptom_;
   Seconds deadline_;
   std::function<void(const Specimen&)> keep_;
-  python::Size size_;
-  python::Usages usages_;
   python::Observation seen_;
   bool is_observed_ = false;
+  bool is_lucky_ = true;
+  bool is_thorough_ = false;
+  std::set<std::string> failed_;  // edits, by the lines that they change
   double least_ = 0;
 };
 

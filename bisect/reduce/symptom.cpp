@@ -67,8 +67,8 @@ std::int64_t Symptom::few_steps() const {
   constexpr std::int64_t enough_for_a_trend = 24;
   if (course_ == Course::peak) return std::min<std::int64_t>(all_steps_, original_.onset.value_or(0) + 4);
   if (course_ != Course::climb || level_ <= 0) return all_steps_;
-  // With room for the program to lose most of what it leaks in a step.
-  const std::int64_t needed = std::llround(8 * static_cast<double>(clear_) / level_);
+  // With room for the program to lose two thirds of what it leaks in a step.
+  const std::int64_t needed = std::llround(3 * static_cast<double>(clear_) / level_);
   return std::min(all_steps_, 2 * original_.onset.value_or(0) + std::max(enough_for_a_trend, needed));
 }
 

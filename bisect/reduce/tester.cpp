@@ -8,6 +8,14 @@
 #include "model/text.hpp"
 
 namespace membisect {
+namespace {
+
+/// Calls the function of fork_server.py, where that is there.
+std::string on_step(bool collects) {
+  return fmt::format("getattr(__import__('sys'), 'on_step', int)({:d})", collects);
+}
+
+}  // namespace
 
 struct Tester::Attempt {
   std::string key;
@@ -37,8 +45,7 @@ std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& pr
     const Program& program = programs[at];
     python::Node code = program.code;
     // Over a few steps, garbage would pass for a leak. Only in a fork does a collection cost nothing.
-    if (symptom_.original().kind == Kind::leak && stages_.may_fork() && is_plain_python(program.command))
-      begin_each_step_with(code, "__import__('gc').collect()");
+    begin_each_step_with(code, on_step(symptom_.original().kind == Kind::leak));
     const python::Listing listing = listing_of(code);
     Attempt& attempt = attempts[at] = {
         digest(fmt::format("{} {} {} {:.0f} {} {}", shell_quoted(program.command), program.needs_folder,
@@ -113,10 +120,13 @@ void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
 }
 
 python::Observation Tester::observe(Program& program, Seconds timeout) {
-  const python::Listing listing = listing_of(instrumented(program.code));
+  python::Node code = instrumented(program.code);
+  begin_each_step_with(code, on_step(false));
+  const python::Listing listing = listing_of(code);
   python::Observation seen;
   for (const Purpose side : {Purpose::bad_side, Purpose::good_side}) {
-    if (side == Purpose::good_side && !symptom_.has_good_side()) continue;
+    if (side == Purpose::good_side && (!symptom_.has_good_side() || std::exchange(has_observed_, true)))
+      continue;
     const Trial trial = stages_.run(side, {limits_for(program, listing.text, listing.step_line, timeout)})[0];
     seen.add(read_file(trial.log).value_or(""));
   }

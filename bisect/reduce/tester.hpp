@@ -24,7 +24,7 @@ class Tester {
   /// Their commands are alike.
   std::vector<std::optional<Sighting>> test(const std::vector<Program>& programs, const Terms& terms);
 
-  /// What the program does on both sides. Its nodes get new ids.
+  /// What the program does on the bad side, and the first time on both. Its nodes get new ids.
   python::Observation observe(Program& program, Seconds timeout);
 
   std::size_t width_for(const Program& program) { return stages_.width_for(program); }
@@ -46,6 +46,7 @@ class Tester {
   Stages& stages_;
   CandidateMemory& memory_;
   Limits base_;
+  bool has_observed_ = false;
   int candidates_ = 0;
   std::string last_problem_;
 };

@@ -1,5 +1,6 @@
 """Hands Python's own syntax tree to membisect, in the layout that bisect/reduce/syntax/tree.hpp describes."""
 
+# ruff: noqa: ANN401 (the classes of ast differ between releases of Python)
 from __future__ import annotations
 
 import ast
@@ -9,7 +10,7 @@ from typing import Any, Iterable
 
 OPERATORS = dict(
     pair.split(":", 1)
-    for pair in (
+    for pair in (  # noqa: SIM905
         "Add:+,Sub:-,Mult:*,MatMult:@,Div:/,Mod:%,Pow:**,LShift:<<,RShift:>>,BitOr:|,BitXor:^,BitAnd:&,"
         "FloorDiv://,And:and,Or:or,Invert:~,Not:not,UAdd:+,USub:-,Eq:==,NotEq:!=,Lt:<,LtE:<=,Gt:>,GtE:>=,"
         "Is:is,IsNot:is not,In:in,NotIn:not in,Await:await,Yield:yield,YieldFrom:yield from"
@@ -54,7 +55,9 @@ class Exporter:
             ]
         if kind == "ImportFrom":
             return [
-                make("import_from", "." * s.level + (s.module or ""), [target(name), make("verbatim", a.name)])
+                make(
+                    "import_from", "." * s.level + (s.module or ""), [target(name), make("verbatim", a.name)]
+                )
                 for a in s.names
                 for name in [None if a.name == "*" else a.asname or a.name]
             ]
@@ -70,17 +73,28 @@ class Exporter:
             head = [target(s.name), self.group(s.decorator_list), self.group(s.bases + s.keywords)]
             return make("class", "class", [*head, block(s.body)])
         if kind == "For":
-            return make("for", prefix + "for", [value(s.target), value(s.iter), block(s.body), block(s.orelse)])
+            return make(
+                "for", prefix + "for", [value(s.target), value(s.iter), block(s.body), block(s.orelse)]
+            )
         if kind in ("While", "If"):
             return make(kind.lower(), kind.lower(), [value(s.test), block(s.body), block(s.orelse)])
         if kind == "With":
             return make("with", prefix + "with", [self.group(s.items), block(s.body)])
         if kind in ("Try", "TryStar"):
             word = "except" if kind == "Try" else "except*"
-            handlers = [make("handler", word, [value(h.type), target(h.name), block(h.body)]) for h in s.handlers]
-            return make("try", "try", [block(s.body), make("group", "", handlers), *map(block, (s.orelse, s.finalbody))])
+            handlers = [
+                make("handler", word, [value(h.type), target(h.name), block(h.body)]) for h in s.handlers
+            ]
+            return make(
+                "try",
+                "try",
+                [block(s.body), make("group", "", handlers), *map(block, (s.orelse, s.finalbody))],
+            )
         if kind == "Match":
-            cases = [make("case", "case", [self.pattern(c.pattern), value(c.guard), block(c.body)]) for c in s.cases]
+            cases = [
+                make("case", "case", [self.pattern(c.pattern), value(c.guard), block(c.body)])
+                for c in s.cases
+            ]
             return make("match", "match", [value(s.subject), make("group", "", cases)])
         return None
 
@@ -94,7 +108,9 @@ class Exporter:
     def simple(self, s: Any, kind: str) -> list[Any]:
         value = self.expression
         if kind in ("Assign", "TypeAlias"):
-            return make("assignment", "", map(value, [*(s.targets if kind == "Assign" else [s.name]), s.value]))
+            return make(
+                "assignment", "", map(value, [*(s.targets if kind == "Assign" else [s.name]), s.value])
+            )
         if kind == "AugAssign":
             return make("augmented", operator(s.op), [value(s.target), value(s.value)])
         if kind == "AnnAssign":
@@ -165,14 +181,20 @@ class Exporter:
         if kind == "Slice":
             return make("slice", "", map(value, (e.lower, e.upper, e.step)))
         if kind in ("Tuple", "List", "Set", "ExtSlice"):
-            return make(kind.lower().replace("extslice", "tuple"), "", map(value, e.dims if kind == "ExtSlice" else e.elts))
+            return make(
+                kind.lower().replace("extslice", "tuple"),
+                "",
+                map(value, e.dims if kind == "ExtSlice" else e.elts),
+            )
         if kind == "Dict":
             return make("dict", "", map(self.pair, e.keys, e.values))
         if kind in BRACKETS or kind == "DictComp":
             element = value(e.elt) if kind in BRACKETS else self.pair(e.key, e.value)
             return make("comprehension", BRACKETS.get(kind, "{}"), [element, *map(value, e.generators)])
         if kind == "comprehension":
-            return make("clause", "async for" if e.is_async else "for", map(value, [e.target, e.iter, *e.ifs]))
+            return make(
+                "clause", "async for" if e.is_async else "for", map(value, [e.target, e.iter, *e.ifs])
+            )
         if kind == "Lambda":
             return make("lambda", "", [self.parameters(e.args), value(e.body)])
         return self.operation(e, kind)
@@ -197,7 +219,11 @@ class Exporter:
         if kind == "IfExp":
             return make("conditional", "", map(value, (e.body, e.test, e.orelse)))
         if kind == "Compare":
-            rest = [p for op, right in zip(e.ops, e.comparators) for p in (make("verbatim", operator(op)), value(right))]
+            rest = [
+                p
+                for op, right in zip(e.ops, e.comparators)
+                for p in (make("verbatim", operator(op)), value(right))
+            ]
             return make("comparison", "", [value(e.left), *rest])
         return self.verbatim(e)
 

@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import itertools
 import os
 import runpy
 import select
@@ -55,6 +56,25 @@ class ImportLog:
             file.write(name + "\n")
 
 
+def end_with(status: int) -> NoReturn:
+    sys.modules["_membisect"]._native.finish()
+    os._exit(status)
+
+
+def count_steps(last: int) -> None:
+    """Gives the candidate a function to call in each step, which ends it sooner than the monitor can."""
+    begun = itertools.count(1)
+    main_process = os.getpid()
+
+    def on_step(collects: int) -> None:
+        if next(begun) > last > 0 and os.getpid() == main_process:
+            end_with(0)
+        if collects:
+            gc.collect()
+
+    vars(sys)["on_step"] = on_step
+
+
 def run_candidate(folder: str) -> NoReturn:
     os.setpgid(0, 0)
     with open(folder + "/request", "rb") as file:
@@ -71,6 +91,7 @@ def run_candidate(folder: str) -> NoReturn:
     probe.membisect_start_afresh()
     agent._native.note("python", sys.version.split()[0].encode(), os.fsencode(sys.prefix))
     put(folder + "/pid", os.getpid())
+    count_steps(int(steps))
     status = 1
     try:
         runpy.run_path(folder + "/repro.py", run_name="__main__")
@@ -81,8 +102,7 @@ def run_candidate(folder: str) -> NoReturn:
         agent.report_exception(None, None, error, error.__traceback__)
         traceback.print_exception(type(error), error, None)
     finally:
-        agent._native.finish()
-        os._exit(status)
+        end_with(status)
 
 
 def serve(libraries: list[str]) -> None:

@@ -3,6 +3,7 @@
 Each fact is told when it is first known, so none is lost with a worker process or a run that is stopped.
 """
 
+# ruff: noqa: ANN401 (the values are whatever the program makes)
 from __future__ import annotations
 
 import os
@@ -45,12 +46,16 @@ def describe(place: int, value: Any) -> None:
     except Exception:  # whatever the value's own methods raise, there is no recipe
         tree = None
     kind = type(value)
-    tell("value", place, kind.__name__, kind.__module__ in ("__main__", "__mp_main__"), names_file(value), tree)
+    tell(
+        "value", place, kind.__name__, kind.__module__ in ("__main__", "__mp_main__"), names_file(value), tree
+    )
 
 
 def names_file(value: object) -> bool:
     try:
-        return isinstance(value, (str, os.PathLike)) and os.path.exists(value) and str(value).strip("./") != ""
+        return (
+            isinstance(value, (str, os.PathLike)) and os.path.exists(value) and str(value).strip("./") != ""
+        )
     except (ValueError, TypeError):
         return False
 

@@ -46,6 +46,43 @@ void add_unused(const Node& block, const Observation& seen, bool is_in_class, Ba
   }
 }
 
+bool hands_back(const Node& statement) {
+  const auto yields = [](const Node& part) {
+    return part.is(Syntax::unary) && part.text.starts_with("yield");
+  };
+  return statement.is(Syntax::command, "return") || (statement.is(Syntax::command) && has(statement, yields));
+}
+
+/// It goes when what needs it does, and seldom before.
+bool is_helper(const Node& statement) {
+  return statement.is_definition() || statement.is_import() || statement.is(Syntax::annotated);
+}
+
+/// What a statement changes without binding it, as in `rows.append(x)`, `rows[0] = x` or `f(out=rows)`.
+const Node* changed_by(const Node& statement) {
+  static const std::set<std::string> changing{"append",
+                                              "extend",
+                                              "add",
+                                              "insert",
+                                              "update",
+                                              "setdefault",
+                                              "pop",
+                                              "clear",
+                                              "__init__",
+                                              "add_argument",
+                                              "save_for_backward",
+                                              "backward"};
+  if (statement.is(Syntax::assignment) && statement[0].is(Syntax::subscript)) return &statement[0][0];
+  if (statement.is(Syntax::assignment) && statement[1].is(Syntax::call) && statement[1][0].text == "next")
+    return &statement[1].parts.back();
+  if (!statement.is(Syntax::command, "") || !statement[0].is(Syntax::call)) return nullptr;
+  const Node& call = statement[0];
+  if (call.parts.back().is(Syntax::keyword, "out")) return &call.parts.back()[0];
+  const bool is_changing =
+      call[0].is(Syntax::attribute) && (changing.contains(call[0].text) || call[0].text.ends_with('_'));
+  return is_changing ? &call[0][0] : nullptr;
+}
+
 /// The statements that the finding's site and loop lead to by the names in them.
 class Slice {
  public:
@@ -68,10 +105,12 @@ class Slice {
     for (const Node& part : node.parts)
       has_needed = grow(part, node.is_definition() ? node[0].text : owner) || has_needed;
     if (!node.is_statement()) return has_needed;
+    const Node* changed = changed_by(node);
     bool leads = false;
     bool is_needed =
-        has_needed || (node.is(Syntax::command, "return") &&
-                       (read_.contains(owner) || owner.ends_with("ward") || owner.starts_with("__")));
+        has_needed || (changed != nullptr && (changed->is(Syntax::call) || read_.contains(changed->text))) ||
+        node.is(Syntax::command, "break") ||
+        (hands_back(node) && (read_.contains(owner) || owner.ends_with("ward") || owner.starts_with("__")));
     walk_line(node, [&](const Node& part) {
       const bool is_word = part.is(Syntax::name) || part.is(Syntax::attribute);
       leads =
@@ -136,6 +175,12 @@ Edit removal_of(const Node& node) {
 Plan drop_what_never_ran(const Node& program, const Observation& seen) {
   Batch unused;
   add_unused(program, seen, false, unused);
+  Node resolved = program;
+  const Usages usages = resolve(resolved);
+  for (const Node& statement : resolved.parts) {
+    if (statement.is_definition() && usages.at(variable_of(statement[0])).reads == 0)
+      unused.push_back(removal_of(statement));
+  }
   return {{unused}};
 }
 
@@ -161,17 +206,31 @@ Plan drop_annotations(const Node& program, const Observation& /*seen*/) {
   return {{edits}};
 }
 
-Plan drop_statements(const Node& program, const Observation& /*seen*/) {
+Plan drop_bystanders(const Node& program, const Observation& /*seen*/) {
   std::vector<const Node*> statements;
   list_backwards(program, statements);
   const Slice slice(program);
-  Plan plan{{{}}};
+  Batch edits;
   for (const Node* statement : statements) {
-    if (!slice.contains(*statement)) plan.batches[0].push_back(removal_of(*statement));
+    if (!slice.contains(*statement) && !is_helper(*statement)) edits.push_back(removal_of(*statement));
   }
+  return {{edits}};
+}
+
+Plan drop_statements(const Node& program, const Observation& /*seen*/) {
+  std::vector<const Node*> statements;
+  list_backwards(program, statements);
+  Plan plan;
+  for (const Node* statement : statements) plan.add(removal_of(*statement));
+  return plan;
+}
+
+Plan drop_statements_and_helpers(const Node& program, const Observation& /*seen*/) {
+  std::vector<const Node*> statements;
+  list_backwards(program, statements);
+  Plan plan{.orphans = Orphans::all};
   for (const Node* statement : statements) {
-    if (slice.contains(*statement) || statement->is_definition() || statement->is_import())
-      plan.add(removal_of(*statement));
+    if (!is_helper(*statement) && !hands_back(*statement)) plan.add(removal_of(*statement));
   }
   return plan;
 }

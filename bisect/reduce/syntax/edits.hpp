@@ -31,7 +31,10 @@ Edit removal_of(const Node& node);
 // deletions.cpp
 Plan drop_what_never_ran(const Node& program, const Observation& seen);
 Plan drop_annotations(const Node& program, const Observation& seen);
-/// Those that the finding's site does not depend on go first, and together.
+/// Those that the finding's site does not depend on, together.
+Plan drop_bystanders(const Node& program, const Observation& seen);
+/// Each with the statements that only served it.
+Plan drop_statements_and_helpers(const Node& program, const Observation& seen);
 Plan drop_statements(const Node& program, const Observation& seen);
 Plan unwrap_blocks(const Node& program, const Observation& seen);
 

@@ -53,6 +53,7 @@ void instrument(Node& node, bool is_assigned_to) {
     Node& part = node[index];
     if (node.is_definition() && (!part.is(Syntax::block) || is_compiled(node))) continue;
     if (node.is(Syntax::annotated) && index == 1) continue;
+    if (node.is(Syntax::attempt) && index == 2 && part.parts.empty()) continue;  // no `else` without `except`
     const bool passes_on = node.is(Syntax::tuple) || node.is(Syntax::list) || node.is(Syntax::starred);
     const bool is_written = is_target(node, index) || (is_assigned_to && passes_on);
     const bool is_wrapped = !is_written && is_evaluated(node, index);

@@ -34,6 +34,8 @@ class Resolver {
     if (node.is(Syntax::name) || node.is(Syntax::attribute)) {
       Usage& usage = usages[variable_of(node)];
       if (!is_declaring_) ++(node.binds ? usage.bindings : usage.reads);
+      const bool is_in_class = !scopes_.empty() && scopes_.back().is_class;
+      usage.is_member = usage.is_member || (node.binds && (node.is(Syntax::attribute) || is_in_class));
     }
     is_declaring_ =
         is_declaring_ || node.is(Syntax::command, "global") || node.is(Syntax::command, "nonlocal");

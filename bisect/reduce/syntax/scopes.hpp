@@ -24,7 +24,8 @@ inline bool is_read_of(const Node& node, const Variable& variable) {
 struct Usage {
   int reads = 0;
   int bindings = 0;
-  int imports = 0;  // of the bindings
+  int imports = 0;         // of the bindings
+  bool is_member = false;  // it is bound as an attribute, or in a class
 };
 
 using Usages = std::map<Variable, Usage>;

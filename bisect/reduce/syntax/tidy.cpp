@@ -146,6 +146,7 @@ int extra_lines(const Node& node) {
   if (node.is(Syntax::function)) return 1 + static_cast<int>(node[2].parts.size());
   if (node.is(Syntax::class_)) return 3;
   if (node.is(Syntax::for_loop)) return node[1].is(Syntax::call) && node[1][0].text == "range" ? 1 : 3;
+  if (node.is(Syntax::while_loop)) return 3;
   if (node.is(Syntax::with)) return 1;
   return node.is(Syntax::command, "global") ? -1 : 0;
 }

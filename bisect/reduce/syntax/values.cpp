@@ -46,7 +46,7 @@ bool is_setting(const Node& node, const Value& value) {
   static const std::set<std::string> lookups{"int",    "float",        "bool", "str",    "len",
                                              "min",    "max",          "get",  "getenv", "getattr",
                                              "device", "is_available", "join"};
-  return is_scalar && !value.varies && !has(node, [](const Node& part) {
+  return is_scalar && !value.varies && !value.names_file && !has(node, [](const Node& part) {
            return part.is(Syntax::call) && !lookups.contains(part[0].text);
          });
 }
@@ -122,6 +122,14 @@ Plan synthesize_variables(const Node& program, const Observation& seen) {
         node.is(Syntax::assignment) || (node.is(Syntax::command, "return") && !node.parts.empty());
     if (const Value* value = gives_value ? replaceable(node.parts.back(), seen) : nullptr)
       plan.add(substitution_of(node.parts.back(), *value));
+    if (node.is(Syntax::while_loop) && node.is_step && seen.has_run(node[1])) {
+      plan.add(edit_of(node, [count = std::to_string(2 * seen.runs.at(node[1].id))](Node& loop) {
+        loop.parts = {make_target("_"), make_call("range", {make_constant(count)}), loop[1], loop[2]};
+        loop.kind = Syntax::for_loop;
+        loop.text = "for";
+        return true;
+      }));
+    }
     const Value* item = node.is(Syntax::for_loop) ? seen.value_of(node) : nullptr;
     if (item == nullptr || !item->recipe || !seen.has_run(node) || !seen.has_run(node[2])) return;
     // The counts were rounded down, and the steps must not become fewer.
