@@ -44,6 +44,7 @@ add_subdirectory(model)
 add_subdirectory(harness)
 add_subdirectory(workloads)
 add_subdirectory(bisect)
+add_subdirectory(bisect/search)
 add_subdirectory(reports)
 add_subdirectory(cli)
 # Little time is spent in these, and their libraries' templates are slow to optimise.

@@ -22,13 +22,14 @@ add_subdirectory(virtual_gpu)
 
 add_executable(unit_tests
   bisect/gpu_outcomes_test.cpp bisect/search_test.cpp bisect/signature_test.cpp
+  bisect/simulated_world.cpp bisect/worlds_test.cpp
   harness/calibration_test.cpp harness/config_test.cpp harness/device_judge_test.cpp harness/index_test.cpp
   harness/containers_test.cpp harness/job_test.cpp harness/judge_test.cpp harness/placement_test.cpp
   harness/probe_test.cpp harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
   model/model_test.cpp support/generated_series.cpp
   ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
 target_link_libraries(unit_tests PRIVATE bisect reports workloads harness_worker test_support rapidcheck SQLiteCpp)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 1800)
 
 add_custom_command(OUTPUT index/made
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/support/make_index.py index

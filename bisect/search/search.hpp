@@ -42,11 +42,16 @@ struct SearchSpace {
 
   /// The pairs of `gpu` and `driver` that some runner has.
   std::vector<Point> machines;
+
+  /// Whether an environment is built already, or needs no building. It may be left unset.
+  std::function<bool(const Request&)> is_ready;
 };
 
 struct Question {
   Request request;
   bool confirming = false;  // to be answered by a new trial, never from an earlier one
+
+  int round = 0;  // of confirming
 
   bool operator==(const Question&) const = default;
 };
@@ -60,6 +65,8 @@ struct NextTrial {
   Question question;
   int remaining = 0;                // an estimate, with this one
   std::vector<Question> alongside;  // those that will be asked next, and can be answered meanwhile
+  std::string why;
+  std::string open;  // what the trials so far have not ruled out
 };
 
 /// The trial to run next, or the conclusion that `history` already supports.

@@ -21,6 +21,8 @@ struct World {
   std::set<std::string> unused;
   std::vector<Answer> history;
   std::vector<Point> machines;
+  std::function<Bytes(const Point&)> bytes_at = [](const Point&) { return 0; };
+  std::function<bool(const Request&)> is_ready;
 
   Conclusion search() {
     SearchSpace space{{{}, Result::good}, {{}, Result::bad}, {}, {}, unused};
@@ -29,6 +31,8 @@ struct World {
       space.bad.point[factor] = std::to_string(last);
       if (!dependencies.contains(factor)) space.leading.push_back(factor);
     }
+    std::ranges::stable_partition(space.leading,
+                                  [](const std::string& factor) { return factor != "python"; });
     space.values_between = [](const std::string&, const std::string& from, const std::string& to) {
       std::vector<std::string> values;
       for (int value = std::stoi(from) + 1; value < std::stoi(to); ++value)
@@ -36,12 +40,14 @@ struct World {
       return values;
     };
     space.machines = machines;
+    space.is_ready = is_ready;
+    space.bad.bytes = bytes_at(space.bad.point);
     while (history.size() < 2000) {
       const auto step = membisect::advance(space, history);
       if (const auto* conclusion = std::get_if<Conclusion>(&step)) return *conclusion;
       const Question& question = std::get<NextTrial>(step).question;
       const Point point = install(question.request);
-      history.push_back({question, {point, result_at(point)}});
+      history.push_back({question, {point, result_at(point), bytes_at(point)}});
     }
     throw std::logic_error("the search does not end");
   }
@@ -125,6 +131,71 @@ TEST(Search, HalvesTheReleasesAndEndsWithFreshTrials) {
   EXPECT_EQ(
       std::ranges::count_if(world.history, [](const Answer& answer) { return answer.question.confirming; }),
       2);
+}
+
+TEST(Search, APartialFixIsASecondBoundaryAndCreepIsNone) {
+  World world{{{"a", 9}, {"b", 40}}, [](const Point& point) { return bad_if(release(point, "b") >= 7); }};
+  world.bytes_at = [](const Point& point) {
+    return release(point, "b") >= 30 ? 100 : release(point, "b") >= 7 ? 45 : 0;
+  };
+  const auto boundary = [](const char* bad, Bytes bytes) {
+    return testing::AllOf(testing::Field(&Culprit::bad, bad), testing::Field(&Culprit::bytes, bytes));
+  };
+  EXPECT_THAT(world.search().culprits, ElementsAre(boundary("7", 45), boundary("30", 55)));
+  world.history.clear();
+  world.bytes_at = [](const Point& point) {
+    return release(point, "b") >= 7 ? 31 + 2 * release(point, "b") : 0;
+  };
+  EXPECT_THAT(world.search().culprits, ElementsAre(boundary("7", 45)));
+}
+
+TEST(Search, OneTrialRulesOutAllThatWasNeverLoaded) {
+  World world{{}, [](const Point& point) { return bad_if(release(point, "f50") == 1); }};
+  for (int index = 0; index < 100; ++index) {
+    world.last_release["f" + std::to_string(index)] = 1;
+    if (index / 2 != 25) world.unused.insert("f" + std::to_string(index));
+  }
+  EXPECT_EQ(world.search().cleared.size(), 99);
+  EXPECT_EQ(world.history.size(), 1 + 1 + 2);
+  world.history.clear();
+  world.result_at = [](const Point& point) { return bad_if(release(point, "f7") == 1); };
+  EXPECT_EQ(world.search().culprits.at(0).factor, "f7");
+}
+
+TEST(Search, ABuiltReleaseNearTheMiddleGoesFirst) {
+  World world{{{"numpy", 64}}, [](const Point& point) { return bad_if(release(point, "numpy") >= 21); }};
+  world.is_ready = [&](const Request& request) {
+    // More become ready on the way, which must not change the trials that have been run.
+    return release(request.target, "numpy") == 25 || release(request.target, "numpy") == 3 ||
+           world.history.size() > 1;
+  };
+  EXPECT_EQ(world.search().culprits.at(0).bad, "21");
+  EXPECT_EQ(world.history.at(0).observation.point.at("numpy"), "25");
+  EXPECT_LE(world.history.size(), 6 + 3);
+}
+
+TEST(Search, ReleasesThatNoOnePythonHasAreCrossedWithAControl) {
+  for (const std::string guilty : {"torch", "python"}) {
+    World world{{{"torch", 20}, {"python", 1}}};
+    world.result_at = [&](const Point& point) {
+      const bool installs =
+          release(point, "python") == 0 ? release(point, "torch") <= 10 : release(point, "torch") >= 8;
+      return installs ? bad_if(release(point, guilty) >= (guilty == "torch" ? 15 : 1)) : Result::skipped;
+    };
+    const Conclusion conclusion = world.search();
+    EXPECT_THAT(conclusion.culprits, ElementsAre(testing::Field(&Culprit::factor, guilty)));
+    EXPECT_THAT(conclusion.culprits.at(0).skipped, testing::IsEmpty());
+  }
+}
+
+TEST(Search, OneWrongTrialIsOutvoted) {
+  for (std::size_t wrong = 0; wrong < 8; ++wrong) {
+    World world{{{"numpy", 64}}};
+    world.result_at = [&](const Point& point) {
+      return bad_if((release(point, "numpy") >= 21) != (world.history.size() == wrong));
+    };
+    EXPECT_THAT(world.search().culprits, ElementsAre(testing::Field(&Culprit::bad, "21"))) << wrong;
+  }
 }
 
 /// Runners with those pairs of card and driver, where one factor is at fault from its last value on.

@@ -1,0 +1,116 @@
+#include "bisect/search/isolation.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+class Isolation {
+ public:
+  explicit Isolation(Interview& interview) : interview_(interview) {}
+
+  bool narrow_once(Pair& pair, Phase phase) const {
+    constexpr int typical_release_trials = 4;
+    Factors dependencies = pair.differing();
+    const Factors leading = interview_.leading_among(dependencies);
+    const std::set<std::string_view> leaders(leading.begin(), leading.end());
+ std::erase_if(dependencies, [&](const std::string& factor) { return leaders.contains(factor); });
+ const Factors& splittable = leading.empty() ? dependencies : leading;
+    interview_.remaining = static_cast<int>(std::bit_width(splittable.size() - 1)) +
+                           (phase == Phase::before_releases ? typical_release_trials : 0) + 2;
+    interview_.open = counted(std::ssize(splittable), "factor") + ": " + some_of(splittable);
+    if (unused_narrow(pair, splittable) || some_part_narrows(pair, splittable) || some_machine_narrows(pair))
+      return true;
+    // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to
+    // them. That waits for the boundary, where few are left.
+    return phase == Phase::at_boundary && !leading.empty() && !dependencies.empty() &&
+           (swap_narrows(pair, dependencies, leading) || some_carried_narrows(pair, dependencies, leading));
+  }
+
+ private:
+  /// One trial rules out all that was never loaded. It is still a trial: a package can act by being there.
+  bool unused_narrow(Pair& pair, const Factors& factors) const {
+    Factors used = factors;
+    const auto unused = std::erase_if(
+        used, [&](const std::string& factor) { return interview_.space.unused.contains(factor); });
+    if (used.empty() || unused < used.size()) return false;
+    interview_.why = fmt::format("changes all but the {} that the program never loaded",
+                                 counted(static_cast<long long>(unused), "package"));
+    return narrows(pair, interview_.ask_with(pair.good.point, pair.bad.point, used));
+  }
+
+  /// Takes the observation into the pair if that brings its two sides closer.
+  bool narrows(Pair& pair, const Observation& seen) const {
+    if (seen.result == Result::skipped) return false;
+    const Pair closer = seen.result == Result::good ? Pair{seen, pair.bad} : Pair{pair.good, seen};
+    const auto distance = [&](const Pair& one) {
+      return std::pair(interview_.leading_among(one.differing()).size(), one.differing().size());
+    };
+    if (closer.differing().empty() || distance(closer) >= distance(pair)) return false;
+    pair = closer;
+    return true;
+  }
+
+  /// Gives the good side the bad side's `factors`, and failing that the other way round.
+  bool swap_narrows(Pair& pair, const Factors& factors, const Factors& required) const {
+    const auto swapped = [&](const Observation& base, const Observation& source) {
+      interview_.why = fmt::format("gives the {} side the other's {}",
+                                   base.result == Result::good ? "good" : "bad", some_of(factors));
+      return interview_.ask({interview_.request_for(base.point, source.point, factors, required)});
+    };
+    return narrows(pair, swapped(pair.good, pair.bad)) || narrows(pair, swapped(pair.bad, pair.good));
+  }
+
+  /// Tries halves, and smaller parts when no half can be tested apart from the other.
+  bool some_part_narrows(Pair& pair, const Factors& factors) const {
+    if (factors.size() < 2) return false;
+    for (std::ptrdiff_t size = std::ssize(factors) / 2; size > 0; size /= 2) {
+      for (std::ptrdiff_t start = 0; start < std::ssize(factors); start += size) {
+        const Factors part(factors.begin() + start,
+                           factors.begin() + std::min(start + size, std::ssize(factors)));
+        if (swap_narrows(pair, part, part)) return true;
+      }
+    }
+    return false;
+  }
+
+  /// One library that cannot be swapped must not keep the others, or the rest, from it.
+  bool some_carried_narrows(Pair& pair, Factors dependencies, const Factors& leading) const {
+    const Factors all = dependencies;
+    std::erase_if(dependencies,
+                  [&](const std::string& factor) { return has(interview_.space.carried, factor); });
+    if (dependencies.size() == all.size() || all.size() == 1) return false;
+    for (const std::string& library : interview_.space.carried) {
+      if (has(all, library) && swap_narrows(pair, {library}, leading)) return true;
+    }
+    return !dependencies.empty() && swap_narrows(pair, dependencies, leading);
+  }
+
+  /// A third machine that shares its card or its driver with one side may stand in for the other.
+  bool some_machine_narrows(Pair& pair) const {
+    const Factors both{"driver", "gpu"};
+    if (!has(pair.differing(), both[0]) || !has(pair.differing(), both[1])) return false;
+    interview_.why = "a third machine may tell the card from the driver";
+    return std::ranges::any_of(interview_.space.machines, [&](const Point& machine) {
+      const auto is_near = [&](const Observation& side) {
+        return differing_factors(side.point, with_values_of(side.point, machine, both)).size() == 1;
+      };
+      return (is_near(pair.good) || is_near(pair.bad)) &&
+             narrows(pair, interview_.ask_with(pair.good.point, machine, both));
+    });
+  }
+
+  Interview& interview_;
+};
+
+}  // namespace
+
+void isolate(Interview& interview, Pair& pair, Phase phase) {
+  while (Isolation(interview).narrow_once(pair, phase)) continue;
+}
+
+}  // namespace membisect
