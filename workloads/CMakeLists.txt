@@ -38,3 +38,13 @@ endfunction()
 
 companion(recorder call_reader.cpp recorder.cpp recorder_entry.cpp tracker.cpp)
 companion(replayer caller.cpp player.cpp replayer_entry.cpp stage.cpp)
+
+# Never built: it tells the linter how to read them.
+if(EXISTS ${PROJECT_BINARY_DIR}/libtorch-headers)
+  file(GLOB all_companions libtorch/*.cpp)
+  add_library(companions_to_lint OBJECT EXCLUDE_FROM_ALL ${all_companions})
+  target_include_directories(companions_to_lint PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(companions_to_lint SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/libtorch-headers/include)
+  target_compile_definitions(companions_to_lint PRIVATE NDEBUG)
+  set_target_properties(companions_to_lint PROPERTIES CXX_STANDARD 17)
+endif()

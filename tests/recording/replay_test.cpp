@@ -1,6 +1,7 @@
 // Recordings of real programs, replayed by real releases of torch.
 
 #include "tests/support/real_releases.hpp"
+#include "tests/support/rig.hpp"
 
 namespace membisect {
 namespace {
@@ -118,6 +119,34 @@ TEST_F(FullReplay, TheAttentionRegressionIsBisectedWithoutTheScript) {
   EXPECT_THAT(culprits_in(result), ElementsAre(testing::StartsWith("torch 2.4.1 -> 2.5.")));
 }
 
+TEST_F(FullReplay, AWholeTransformerReducesToItsAttentionInPythonAndInCpp) {
+  write("job.py", read_file(SOURCE_DIR "/tests/recording/transformer.py").value());
+  environment = torch("2.4.1");
+  expect_match(record({"python", "job.py"}));
+  const Json result =
+      answer({"reduce", "--good", environment, "--bad", torch("2.5.1"), "--workload", "job.rec"}, 0);
+  EXPECT_EQ(result["verified_bad"], true);
+  EXPECT_EQ(result["verified_good"], true);
+  const fs::path bundle = result["bundle"].get<std::string>();
+  const std::string script = read_file(bundle / "repro.py").value();
+  EXPECT_THAT(script, HasSubstr("aten.scaled_dot_product_attention("));
+  int operators = 0;
+  for (std::size_t at = 0; (at = script.find("torch.ops.aten.", at + 1)) != std::string::npos;) ++operators;
+  EXPECT_LE(operators, 5);
+
+  write("build.py", R"(import subprocess, sys
+subprocess.run(["cmake", "-S", sys.argv[1], "-B", "build", "-DPython_EXECUTABLE=" + sys.executable], check=True)
+subprocess.run(["cmake", "--build", "build"], check=True)
+print("exits with", subprocess.run("build/repro").returncode)
+)");
+  for (const auto& [version, code] : {std::pair("2.4.1", "0"), std::pair("2.5.1", "1")}) {
+    const Output built =
+        membisect({"run", torch(version), "--json", "--no-diagnose", "--", "python", "build.py", bundle});
+    EXPECT_THAT(read_file(Json::parse(built.out)["log"].get<std::string>()).value(),
+                HasSubstr(std::string("exits with ") + code));
+  }
+}
+
 TEST_F(FullReplay, AnotherCardChoosesItsOwnKernels) {
   take_job("gpu/bf16_encoder.py");
   environment = "python=3.11,torch==2.5.1,gpu=a100";
@@ -137,6 +166,18 @@ TEST_F(FullReplay, AnOperatorThatAReleaseLacksBreaksTheTrialByName) {
   const Json result = replay(125);
   EXPECT_EQ(result["verdict"], "broken");
   EXPECT_THAT(result["reason"].get<std::string>(), HasSubstr("lacks the operator aten::rms_norm"));
+}
+
+using FullRemoteReplay = Rig;
+
+TEST_F(FullRemoteReplay, AnotherHostRecordsAndReplays) {
+  use_real_index();
+  use_runner(start_sshd());
+  write("job.py", read_file(SOURCE_DIR "/tests/recording/training.py").value());
+  const Json recorded =
+      answer({"record", "torch==2.5.1", "-o", "job.rec", "--", "python", "job.py", "mlp"}, 0);
+  EXPECT_EQ(recorded["replay"]["matches"], true);
+  EXPECT_EQ(answer({"run", "torch==2.5.1", "--workload", "job.rec"}, 0)["runner"]["name"], "there");
 }
 
 }  // namespace

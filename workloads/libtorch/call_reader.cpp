@@ -49,9 +49,7 @@ Value value_from(const c10::IValue& value, Tracker& tracker, const Groups& group
   if (value.isDevice()) {
     const c10::Device device = value.toDevice();
     if (device.is_cpu()) return {Kind::device, on_cpu};
-    return {Kind::device, device.has_index()
-                              ? device.index()
-                              : c10::impl::getDeviceGuardImpl(c10::kCUDA)->getDevice().index()};
+    return {Kind::device, device.has_index() ? device.index() : current_card()};
   }
   if (value.isList()) {
     Value list{Kind::list};
@@ -115,6 +113,10 @@ Treatment treatment_of(const Callee& callee, Arguments arguments) {
   if (has_wrapper) return Treatment::transparent;
   return std::all_of(arguments.begin(), arguments.end(), can_be_written) ? Treatment::recorded
                                                                          : Treatment::opaque;
+}
+
+Number current_card() {
+  return static_cast<std::uint8_t>(c10::impl::getDeviceGuardImpl(c10::kCUDA)->getDevice().index());
 }
 
 std::optional<c10::Device> card_of(Arguments arguments) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "workloads/libtorch/tracker.hpp"
+#include "workloads/recording/contents.hpp"
 
 namespace membisect::recording {
 
@@ -35,6 +36,8 @@ bool is_real(const at::Tensor& tensor);
 
 /// The callee's, unless one of these arguments cannot be written down.
 Treatment treatment_of(const Callee& callee, Arguments arguments);
+
+Number current_card();
 
 /// The card that a call works on. An index of -1 is the current one.
 std::optional<c10::Device> card_of(Arguments arguments);

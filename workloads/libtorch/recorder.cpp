@@ -102,8 +102,7 @@ OpenCall Recorder::begin(Callee& callee, Arguments arguments) {
     read_settings(open.settings);
     value_of(open.settings, Setting::Kind::saved_tensor_hooks) = hooks_in_force > 0;
     if (const auto card = card_of(arguments)) {
-      value_of(open.settings, Setting::Kind::device) =
-          c10::impl::getDeviceGuardImpl(c10::kCUDA)->getDevice().index();
+      value_of(open.settings, Setting::Kind::device) = current_card();
       value_of(open.settings, Setting::Kind::stream) = stream_number(*card);
     }
     // Before the drops: an argument may share the storage of a tensor that has just died.

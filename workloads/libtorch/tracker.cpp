@@ -187,8 +187,8 @@ void Tracker::poll() {
 }
 
 void Tracker::report_gradients() {
-  for (std::size_t at = 0, size = by_age_.size(); at < size; ++at) {
-    Known* entry = by_age_[at];
+  // A copy, since gradients are added on the way.
+  for (Known* entry : std::vector(by_age_)) {
     if (entry == nullptr) continue;
     const at::Tensor* gradient = changed_gradient(*entry);
     if (gradient == nullptr) continue;
