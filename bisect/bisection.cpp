@@ -198,14 +198,20 @@ class Bisection {
       if (!move_bad_end_to_good_card(*bad)) return {Outcome::inconclusive, broken_end_};
       if (!find_signature(*good, *bad, focus_)) return lack_of_capacity(*shortage);
     }
+    Inquiry inquiry(options_, limits_, bench_, result_, progress_);
+    if (const auto between =
+            options_.search.scans ? inquiry.scan({result_.good, *good}, {bad_lock_, *bad}) : std::nullopt) {
+      progress_.note("the bad end is no worse than the good one, but a release between them is");
+      bad_lock_ = between->lock;
+      bad = ends_["bad"] = between->trial;
+    }
     if (const auto signature = find_signature(*good, *bad, focus_)) {
       result_.finding = signature->finding;
       if (bad->ending != Ending::oom && signature->finding.is_climbing())
         result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
       if (!options_.searches)
         return {Outcome::found, "the bad end shows " + describe_one(signature->finding)};
-      return Inquiry(options_, limits_, bench_, result_, progress_)
-          .run(*signature, {result_.good, *good}, {bad_lock_, *bad});
+      return inquiry.run(*signature, {result_.good, *good}, {bad_lock_, *bad});
     }
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
     if (const auto reversed = find_signature(*bad, *good, focus_)) {

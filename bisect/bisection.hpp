@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bisect/search/signature.hpp"
+#include "bisect/search_options.hpp"
 #include "harness/runner/bench.hpp"
 #include "model/results.hpp"
 
@@ -16,6 +17,7 @@ struct BisectOptions {
   GpuChoice gpus = GpuChoice::real_if_there;
   Bytes peak_gap = 0;    // as in Focus
   bool searches = true;  // else it stops once it knows what sets the ends apart
+  SearchOptions search;
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.

@@ -15,9 +15,7 @@ std::vector<std::string> drivers_between(const std::vector<Point>& machines, con
   return from.empty() || to.empty() ? std::vector<std::string>{} : releases_between(drivers, from, to);
 }
 
-}  // namespace
-
-SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
+SearchSpace space_of(const Side& good, const Side& bad, Bench& bench, bool have_run) {
   SearchSpace space{{point_of(good.lock), Result::good}, {point_of(bad.lock), Result::bad}};
   space.values_between = [&bench](const std::string& factor, const std::string& from, const std::string& to) {
     if (factor == "rev") return bench.repository()->between(from, to);
@@ -25,13 +23,14 @@ SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
                               : bench.resolver().values_between(factor, from, to);
   };
 
+  space.is_ready = [&bench](const Request& request) { return bench.was_built(request.target); };
   space.machines = bench.placement().hardware_on_offer();
 
   const std::set<std::string> roots = bench.resolver().roots();
   std::set<std::string> direct;
   std::set<std::string> needed;
   for (const auto& [lock, trial] : {good, bad}) {
-    const Installed installed = bench.inspect(lock, "an end").value_or(Installed{});
+    const Installed installed = have_run ? bench.inspect(lock, "an end").value_or(Installed{}) : Installed{};
     needed.merge(dependencies_in(installed));
     for (const auto& [factor, distribution] : installed.distributions) {
       if (!distribution.modules.empty() && distribution.url.empty()) space.unused.insert(factor);
@@ -62,6 +61,17 @@ SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
                       space.unused.contains(factor), !direct.contains(factor));
   });
   return space;
+}
+
+}  // namespace
+
+SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
+  return space_of(good, bad, bench, true);
+}
+
+SearchSpace space_before_trials(const Lock& good, const Lock& bad, Bench& bench) {
+  const Trial none;
+  return space_of({good, none}, {bad, none}, bench, false);
 }
 
 }  // namespace membisect

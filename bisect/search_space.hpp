@@ -14,4 +14,7 @@ struct Side {
 /// What differs between two sides, in the order in which it is worth asking about.
 SearchSpace space_between(const Side& good, const Side& bad, Bench& bench);
 
+/// Without knowing what the program imports.
+SearchSpace space_before_trials(const Lock& good, const Lock& bad, Bench& bench);
+
 }  // namespace membisect

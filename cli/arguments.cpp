@@ -131,6 +131,28 @@ void add_reduce(CLI::App& app, Arguments& arguments) {
   add_trial_options(reduce, arguments);
 }
 
+void add_search_options(CLI::App& app, SearchOptions& search) {
+  app.add_flag("--scan", search.scans, "Try every release between the ends, even when both are good");
+  app.add_flag("--commits", search.commits, "Go on from the guilty release to the commit");
+  app.add_flag("--explain", search.explains, "Say why each trial is chosen, and what is still open");
+  app.add_flag_callback(
+      "--no-newest", [&search] { search.tries_newest = false; }, "Do not try the culprit's newest release");
+  app.add_option_function<std::vector<std::string>>(
+         "--repository",
+         [&search](const std::vector<std::string>& entries) {
+           for (const std::string& entry : entries) {
+             const std::size_t sign = entry.find('=');
+             if (sign == 0 || sign >= entry.size() - 1)
+               throw UsageError(fmt::format(
+                   "--repository: '{}' is not PACKAGE=URL; write it like accelerate=~/src/accelerate",
+                   entry));
+             search.repositories[package_factor(entry.substr(0, sign))] = entry.substr(sign + 1);
+           }
+         },
+         "A package's git repository for --commits, as PACKAGE=URL or PACKAGE=FOLDER")
+      ->allow_extra_args(false);
+}
+
 void add_bisect(CLI::App& app, Arguments& arguments) {
   CLI::App& bisect = *app.add_subcommand(
       "bisect", "Find the change between two environments that brings the growth (the default)");
@@ -139,6 +161,9 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
       .add_option("--images", arguments.images, "The images to search, oldest first; a tag may have * in it")
       ->delimiter(',')
       ->allow_extra_args(false);
+  add_search_options(bisect, arguments.search);
+  bisect.add_flag("--dry-run", arguments.dry_run,
+                  "Say what differs and what the search would cost, and run nothing");
   add_bundle_options(bisect, arguments);
   add_trial_options(bisect, arguments);
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bisect/search_options.hpp"
 #include "cli/matrix_arguments.hpp"
 #include "harness/gpu/placement.hpp"
 #include "model/finding.hpp"
@@ -42,6 +43,8 @@ struct Arguments {
   std::optional<Metric> metric;
   bool fresh = false;
   std::vector<std::string> images;
+  SearchOptions search;
+  bool dry_run = false;
   bool no_reduce = false;
   Seconds reduce_budget = 300;
   bool unconfined = false;

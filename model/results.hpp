@@ -73,6 +73,23 @@ struct RunResult {
   std::vector<MemoryCurve> curves;
 };
 
+struct GuiltyCommit {
+  std::string hash;
+  std::string subject;
+  bool is_fix = false;
+  std::string note;  // why there is no hash
+};
+
+struct NewestRelease {
+  std::string version;
+  std::optional<bool> is_cured;  // unknown when it could not be tested
+};
+
+struct ScannedFactor {
+  std::string factor;
+  std::vector<std::pair<std::string, std::string>> releases;  // with "good", "bad" or "skipped"
+};
+
 struct Culprit {
   std::string factor;
   std::string good;  // values as in a Point
@@ -86,6 +103,8 @@ struct Culprit {
   Point bad_side;
   std::string good_image;  // set when it was found inside two neighbouring images
   std::string bad_image;
+  std::optional<GuiltyCommit> commit;
+  std::optional<NewestRelease> newest;
 };
 
 enum class Outcome : std::uint8_t {
@@ -123,6 +142,8 @@ struct TrialSummary {
   std::optional<std::int64_t> trial;
   bool cached = false;
   Origin origin;
+  std::string why;     // the search chose it
+  std::string leaves;  // open, after it
 };
 
 /// An environment, and what the workload did in it.
@@ -165,6 +186,7 @@ struct BisectResult {
   Conclusion conclusion;
   std::optional<Finding> finding;
   std::vector<TrialSummary> evidence;
+  std::vector<ScannedFactor> scan;
   int trials = 0;
   int trials_cached = 0;
   int diagnostic_runs = 0;

@@ -162,6 +162,16 @@ Json figures_of(const Reproducer& made) {
           {"launch", made.launch.empty() ? Json() : Json(made.launch)}};
 }
 
+Json json_of(const std::vector<ScannedFactor>& scan) {
+  Json list = Json::array();
+  for (const auto& [factor, releases] : scan) {
+    Json results = Json::array();
+    for (const auto& [value, result] : releases) results.push_back({{"value", value}, {"result", result}});
+    list.push_back({{"factor", factor}, {"releases", results}});
+  }
+  return list;
+}
+
 Json json_of(const std::vector<Culprit>& culprits) {
   Json list = Json::array();
   for (const Culprit& culprit : culprits) {
@@ -170,6 +180,7 @@ Json json_of(const std::vector<Culprit>& culprits) {
     const auto shown = [&](const std::string& value) {
       return !same_installer && value.starts_with(conda_mark) ? value : shown_value(value);
     };
+    const GuiltyCommit commit = culprit.commit.value_or(GuiltyCommit{});
     Json skipped = Json::array();
     for (const std::string& value : culprit.skipped) skipped.push_back(shown(value));
     list.push_back({{"factor", culprit.factor},
@@ -182,6 +193,12 @@ Json json_of(const std::vector<Culprit>& culprits) {
                     {"image", culprit.bad_image.empty()
                                   ? Json()
                                   : Json{{"good", culprit.good_image}, {"bad", culprit.bad_image}}},
+                    {"commit", or_null(commit.hash)},
+                    {"commit_subject", or_null(commit.subject)},
+                    {"why_no_commit", or_null(commit.note)},
+                    {"newest", culprit.newest ? Json{{"version", culprit.newest->version},
+                                                     {"cured", or_null(culprit.newest->is_cured)}}
+                                              : Json()},
                     {"finding", json_of_finding(culprit.finding)}});
   }
   return list;
@@ -235,6 +252,8 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                         {"detail", line.detail},
                         {"trial", or_null(line.trial)},
                         {"cached", line.cached},
+                        {"why", or_null(line.why)},
+                        {"leaves", or_null(line.leaves)},
                         {"runner", json_of(line.origin)}});
   }
   return dumped({{"schema", json_schema},
@@ -257,6 +276,7 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"bad", json_of_environment(result.bad, bad_label)},
                  {"workload", words_for(workload)},
                  {"evidence", evidence},
+                 {"scan", json_of(result.scan)},
                  {"sites", json_of(result.sites)},
                  {"curves", json_of(result.curves)},
                  {"log", or_null(result.log.string())},

@@ -103,6 +103,36 @@ void add_log(Rows& rows, const Json& document) {
   rows.add("", text_at(document, "log_tail"));
 }
 
+void add_follow_ups(Rows& rows, const Json& change) {
+  if (const std::string commit = text_at(change, "commit"); !commit.empty())
+    rows.add("", fmt::format("commit {:.12}: {}", commit, text_at(change, "commit_subject")));
+  if (const std::string why = text_at(change, "why_no_commit"); !why.empty())
+    rows.add("", "no commit: " + why);
+  if (const Json newest = change.value("newest", Json()); newest.is_object()) {
+    const Json& cured = newest["cured"];
+    rows.add("", fmt::format("{} in the newest release, {}",
+                             cured.is_null() ? "it could not be tested"
+                             : cured == true ? "cured"
+                                             : "not cured",
+                             text_at(newest, "version")));
+  }
+}
+
+/// Releases in a row with the same result are one stretch.
+void add_scan(Rows& rows, const Json& scan) {
+  for (const Json& scanned : scan) {
+    const Json& releases = scanned["releases"];
+    std::vector<std::string> stretches;
+    for (std::size_t first = 0, last = 0; first < releases.size(); first = ++last) {
+      while (last + 1 < releases.size() && releases[last + 1]["result"] == releases[first]["result"]) ++last;
+      stretches.push_back(fmt::format("{}{} {}", text_at(releases[first], "value"),
+                                      last == first ? "" : " to " + text_at(releases[last], "value"),
+                                      text_at(releases[first], "result")));
+    }
+    rows.add("Scan", text_at(scanned, "factor") + " " + join(stretches, "; "));
+  }
+}
+
 void add_changes(Rows& rows, const char* label, const Json& changes) {
   const Json* previous = nullptr;
   for (const Json& change : changes) {
@@ -118,6 +148,7 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
       rows.add("", "or one of these between them, which could not be tested: " + abridged(change["skipped"]));
     if (!change["moved_with"].empty())
       rows.add("", "these had to move with it: " + abridged(change["moved_with"]));
+    add_follow_ups(rows, change);
     previous = &change;
   }
 }
@@ -192,6 +223,7 @@ std::string bisect_text(const Json& document) {
   add_changes(rows, "Culprit", list("culprits"));
   if (outcome != "found") rows.add("Outcome", outcome);
   add_changes(rows, "Suspect", list("suspects"));
+  add_scan(rows, list("scan"));
   // Where a change is to blame, undoing it is the remedy.
   if (document["finding"].is_object())
     add_finding(rows, document["finding"],

@@ -11,6 +11,10 @@ namespace membisect {
 
 enum class Result : std::uint8_t { good, bad, skipped };
 
+constexpr std::string_view name_of(Result result) {
+  return std::array{"good", "bad", "skipped"}.at(static_cast<std::size_t>(result));
+}
+
 /// What a trial showed, at the point that it really had: requirements can move more than was asked for.
 struct Observation {
   Point point;

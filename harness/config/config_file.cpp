@@ -24,7 +24,7 @@ class Reader : TomlReader {
   }
 
   Config read(const toml::table& root) {
-    allow_keys(root, {"workload", "env", "runner", "images", "matrix"}, "the file");
+    allow_keys(root, {"workload", "env", "runner", "images", "matrix", "repositories"}, "the file");
     if (const toml::node* all = root.get("env")) {
       for (const auto& [name, node] : table(*all, "env")) read_environment(std::string(name), node);
     }
@@ -36,6 +36,13 @@ class Reader : TomlReader {
     if (const toml::node* all = root.get("images")) {
       for (const auto& [name, node] : table(*all, "images"))
         config_.image_orders.push_back(node.is_string() ? std::vector{text(node, name)} : texts(node, name));
+    }
+    if (const toml::node* all = root.get("repositories")) {
+      for_each_entry(table(*all, "repositories"), "",
+                     [&](const std::string& name, const std::string& address, const std::string& /*where*/) {
+                       config_.repositories[package_factor(name)] =
+                           contains(address, "://") ? address : (folder_ / expand_home(address)).string();
+                     });
     }
     if (const toml::node* matrix = root.get("matrix"))
       config_.matrix = read_matrix(*this, table(*matrix, "matrix"));

@@ -39,6 +39,7 @@ struct Config {
   std::vector<Runner> runners;  // in the order of the file
   std::vector<std::vector<std::string>> image_orders;
   std::optional<MatrixTable> matrix;
+  Settings repositories;  // by factor
 };
 
 Config read_config(const std::filesystem::path& file);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/environments/built_points.hpp"
 #include "harness/runner/fingerprint.hpp"
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
@@ -153,6 +154,7 @@ std::optional<Measured> Bench::keep(const std::string& question, const Job& job,
   if (!fs::exists(job.log)) write_file(job.log, delivery.result.log);
   if (revisions_ && !job.lock.rev.empty()) revisions_->reconcile(record.trial, job.lock.rev);
   record.trial.id = store_.add_trial(question, job.lock, record);
+  note_built_point(job.lock, cache_);
   inputs_.emplace(job.workload.folder, record.input_stamps);
   return Measured{std::move(record.trial)};
 }
@@ -195,7 +197,15 @@ void Bench::measure_together(const std::vector<Errand>& errands) {
   if (!orders.empty()) errands[0].bench->fleet_.dispatcher().run(orders);
 }
 
-std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted>& trials) {
+bool Bench::is_built(const Lock& lock) const { return membisect::is_built(lock, cache_); }
+
+bool Bench::was_built(const Point& point) {
+  if (!built_points_) built_points_ = points_built_in(cache_);
+  return built_points_->contains(software_in(point));
+}
+
+std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted>& trials,
+                                                        const std::vector<Wanted>& ahead) {
   std::vector<OrUnavailable<Measured>> results(trials.size());
   std::vector<Order> orders;
   for (std::size_t at = 0; at < trials.size(); ++at) {
@@ -211,6 +221,15 @@ std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted
             [&result](OrUnavailable<Measured> measured) { result = std::move(measured); });
       orders.push_back(std::move(*order));
     }
+  }
+  for (const Wanted& later : orders.empty() ? std::vector<Wanted>{} : ahead) {
+    auto ordered = order_for(Task::build, later);
+    auto* order = std::get_if<Order>(&ordered);
+    if (order == nullptr || order->sites[0].runner.kind != RunnerKind::local || is_built(later.lock))
+      continue;
+    order->sites.resize(1);
+    order->accept = [](Delivery& /*delivery*/) { return true; };
+    orders.push_back(std::move(*order));
   }
   fleet_.dispatcher().run(orders);
   return results;

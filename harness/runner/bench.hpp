@@ -65,8 +65,16 @@ class Bench {
   ImageResolver& resolver() { return resolver_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
 
-  /// Runs them side by side, as far as the runners have room.
-  std::vector<OrUnavailable<Measured>> measure_all(const std::vector<Wanted>& trials);
+  /// Whether it is in this machine's cache.
+  [[nodiscard]] bool is_built(const Lock& lock) const;
+
+  /// Whether this machine's cache has an environment with that point's software, as far as is known without
+  /// resolving it.
+  [[nodiscard]] bool was_built(const Point& point);
+
+  /// Runs them side by side, as far as the runners have room. Those `ahead` are only built, and only here.
+  std::vector<OrUnavailable<Measured>> measure_all(const std::vector<Wanted>& trials,
+                                                   const std::vector<Wanted>& ahead = {});
   OrUnavailable<Measured> measure(const Wanted& trial) { return measure_all({trial})[0]; }
 
   /// As `measure_all`, for environments that the user named: there, not being able to run is the user's to
@@ -114,6 +122,7 @@ class Bench {
   std::vector<std::string> index_options_ = workload_.requirements;
   std::optional<std::vector<std::string>> portable_options_;
   std::set<std::string> named_packages_;
+  std::optional<std::set<Point>> built_points_;
   std::optional<Revisions> revisions_;
   std::set<std::pair<fs::path, Settings>> inputs_;  // with the folder that they were read in
 };

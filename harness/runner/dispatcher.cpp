@@ -18,6 +18,7 @@ namespace {
 /// How much of a runner a job takes, where 1 is all.
 double share_of(const Site& site, const Job& job) {
   constexpr int usual_slurm_jobs = 8;
+  if (job.task == Task::build && site.runner.kind == RunnerKind::local) return 0;
   if (site.runner.jobs > 0) return 1.0 / site.runner.jobs;
   if (site.runner.kind == RunnerKind::slurm) return 1.0 / usual_slurm_jobs;
   if (job.lock.hardware.empty() || job.lock.is_virtual) return 1;

@@ -7,6 +7,7 @@ from pathlib import Path
 
 CALM = "def step():\n    return bytearray(50_000)\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytearray(50_000))\n"
+HALF_A_LEAK = LEAK.replace("50_000", "25_000")
 CRASH = "raise ImportError('this release is broken')\n"
 PEAK = "def step():\n    return len(bytearray(40_000_000))\n"
 CALLS_LEAKY = "from leaky import step\n"
@@ -21,6 +22,7 @@ RELEASES = [
     ("second", "1.0", CALM, []),
     ("second", "2.0", LEAK, []),
     ("second", "3.0", LEAK, []),
+    *[("halved", f"1.{minor}", CALM if minor > 5 else LEAK if minor < 3 else HALF_A_LEAK, []) for minor in range(8)],
     ("calm", "1.0", CALM, []),
     ("calm", "2.0", CALM, []),
     ("peaky", "1.0", CALM, []),

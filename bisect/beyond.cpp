@@ -1,0 +1,60 @@
+#include "bisect/beyond.hpp"
+
+#include "bisect/search/interview.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+
+void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+                        Trials& trials) {
+  const auto good = Version::parse(without_installer(culprit.good));
+  const auto bad = Version::parse(without_installer(culprit.bad));
+  if (!is_package_factor(culprit.factor) || !good || !bad) return;
+  const std::string& later = *good < *bad ? culprit.bad : culprit.good;
+  const std::string beyond_all = std::string(later.starts_with(conda_mark) ? conda_mark : "") + "999999";
+  const Factors newer = space.values_between(culprit.factor, later, beyond_all);
+  const std::string newest = newer.empty() ? later : newer.back();
+  const Request request{with_values_of(culprit.bad_side, {{culprit.factor, newest}}, {culprit.factor}),
+                        {culprit.factor}};
+  const Result result =
+      trials.try_out(request, signature, space, "the newest release may have cured it").result;
+  culprit.newest = {shown_value(newest),
+                    result == Result::skipped ? std::nullopt : std::optional(result == Result::good)};
+}
+
+Scan scan_releases(const SearchSpace& space, std::optional<Signature> signature, const Focus& focus,
+                   Trials& trials) {
+  std::vector<Question> questions;
+  for (const std::string& factor : space.leading) {
+    const std::string last = value_in(space.bad.point, factor);
+    Factors values = space.values_between(factor, value_in(space.good.point, factor), last);
+    if (values.empty()) continue;
+    values.push_back(last);
+    for (const std::string& value : values)
+      questions.push_back({{with_values_of(space.good.point, {{factor, value}}, {factor}), {factor}}});
+  }
+  const std::vector<Trials::Run> runs = trials.run(questions, space, static_cast<int>(questions.size()));
+  const Trial& good = trials.latest.at(space.good.point);
+  const bool is_given = signature.has_value();
+  for (const Trials::Run& ran : runs) {
+    const auto* measured = std::get_if<Measured>(&ran.measured);
+    if (is_given || measured == nullptr || !is_measurement(measured->trial.ending)) continue;
+    const auto own = find_signature(good, measured->trial, focus);
+    if (own && (!signature || own->finding.bytes > signature->finding.bytes)) signature = own;
+  }
+  Scan scan;
+  for (const Trials::Run& ran : runs) {
+    const std::string& factor = *ran.question.request.required.begin();
+    if (scan.factors.empty() || scan.factors.back().factor != factor)
+      scan.factors.push_back({factor, {{shown_value(value_in(space.good.point, factor)), "good"}}});
+    const Result result = signature ? trials.observe(ran, *signature, "the scan tries every release").result
+                                    : trials.observe_as_no_worse(ran);
+    scan.factors.back().releases.emplace_back(shown_value(value_in(ran.question.request.target, factor)),
+                                              name_of(result));
+    if (result == Result::bad && !scan.first_bad)
+      scan.first_bad = {*ran.lock, std::get<Measured>(ran.measured).trial};
+  }
+  return scan;
+}
+
+}  // namespace membisect

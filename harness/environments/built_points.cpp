@@ -1,0 +1,37 @@
+#include "harness/environments/built_points.hpp"
+
+#include "harness/environments/builder.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+
+Point software_in(Point point) {
+  std::erase_if(point,
+                [](const auto& entry) { return entry.first != "python" && !is_package_factor(entry.first); });
+  return point;
+}
+
+void note_built_point(const Lock& lock, const fs::path& cache) {
+  const fs::path file = cache / "points-1" / software_digest(lock);
+  if (fs::exists(file) || !lock.existing_python.empty() || !is_built(lock, cache)) return;
+  std::string lines;
+  for (const auto& [factor, value] : software_in(point_of(lock))) lines += factor + "\t" + value + "\n";
+  fs::create_directories(file.parent_path());
+  write_file(file, lines);
+}
+
+std::set<Point> points_built_in(const fs::path& cache) {
+  std::set<Point> points;
+  std::error_code none;
+  for (const auto& entry : fs::directory_iterator(cache / "points-1", none)) {
+    const std::string lines = read_file(entry.path()).value_or("");
+    Point point;
+    for (const std::string_view line : split(lines, '\n')) {
+      if (const auto fields = split(line, '\t'); fields.size() == 2) point.emplace(fields[0], fields[1]);
+    }
+    points.insert(std::move(point));
+  }
+  return points;
+}
+
+}  // namespace membisect
