@@ -5,17 +5,27 @@
 
 namespace membisect {
 
-void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space, Bench& bench,
                         Trials& trials) {
   const auto good = Version::parse(without_installer(culprit.good));
   const auto bad = Version::parse(without_installer(culprit.bad));
   if (!is_package_factor(culprit.factor) || !good || !bad) return;
   const std::string& later = *good < *bad ? culprit.bad : culprit.good;
   const std::string beyond_all = std::string(later.starts_with(conda_mark) ? conda_mark : "") + "999999";
-  const Factors newer = space.values_between(culprit.factor, later, beyond_all);
-  const std::string newest = newer.empty() ? later : newer.back();
-  const Request request{with_values_of(culprit.bad_side, {{culprit.factor, newest}}, {culprit.factor}),
-                        {culprit.factor}};
+  Factors newer = space.values_between(culprit.factor, later, beyond_all);
+  newer.insert(newer.begin(), later);
+  const auto request_for = [&](const std::string& value) {
+    return Request{with_values_of(culprit.bad_side, {{culprit.factor, value}}, {culprit.factor}),
+                   {culprit.factor}};
+  };
+  const auto resolves = [&](const std::string& value) {
+    return std::holds_alternative<Lock>(bench.resolve(request_for(value)));
+  };
+  // The last ones often need a newer Python.
+  const std::string newest = resolves(newer.back())
+                                 ? newer.back()
+                                 : std::ranges::partition_point(newer.begin() + 1, newer.end(), resolves)[-1];
+  const Request request = request_for(newest);
   const Result result =
       trials.try_out(request, signature, space, "the newest release may have cured it").result;
   culprit.newest = {shown_value(newest),

@@ -6,8 +6,9 @@ namespace membisect {
 
 // Releases that a search for the boundary would not try.
 
-/// Tries the package's newest release in the place of the culprit, and says in the culprit what came of it.
-void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+/// Tries the package's newest release that installs in the place of the culprit, and says in the culprit what
+/// came of it.
+void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space, Bench& bench,
                         Trials& trials);
 
 struct Scan {

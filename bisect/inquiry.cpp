@@ -141,7 +141,8 @@ void Inquiry::follow_up(Conclusion& conclusion, const SearchSpace& space) {
                           progress_);
     const bool is_first_boundary =
         &*std::ranges::find(conclusion.culprits, culprit.factor, &Culprit::factor) == &culprit;
-    if (wishes.tries_newest && is_first_boundary) try_newest_release(culprit, *signature, space, trials_);
+    if (wishes.tries_newest && is_first_boundary)
+      try_newest_release(culprit, *signature, space, bench_, trials_);
   }
 }
 

@@ -110,7 +110,7 @@ void add_follow_ups(Rows& rows, const Json& change) {
     rows.add("", "no commit: " + why);
   if (const Json newest = change.value("newest", Json()); newest.is_object()) {
     const Json& cured = newest["cured"];
-    rows.add("", fmt::format("{} in the newest release, {}",
+    rows.add("", fmt::format("{} in {}, the newest release that installs",
                              cured.is_null() ? "it could not be tested"
                              : cured == true ? "cured"
                                              : "not cured",
