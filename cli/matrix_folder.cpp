@@ -109,7 +109,7 @@ std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& 
     if (record.bisect_document.empty()) continue;
     const fs::path kept = history.bundle_of(record.night);
     if (fs::is_directory(record.bundle) && !fs::exists(kept)) copy_bundle(record.bundle, kept);
-    record.bisect_document = with_bundle(record.bisect_document, fs::exists(kept) ? kept : "");
+    record.bisect_document = with_bundle_moved(record.bisect_document, fs::exists(kept) ? kept : "");
   }
   const int added = history.add(records);
   progress.note(fmt::format("{} in {}, of which {} new", counted(std::ssize(records), "night"),

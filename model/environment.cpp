@@ -116,12 +116,20 @@ void assign(Point& point, const std::string& factor, const std::string& value) {
 }
 
 std::vector<std::string> differing_factors(const Point& a, const Point& b) {
-  Point all = a;
-  all.insert(b.begin(), b.end());
+  // In one pass, since the search asks this of a hundred factors thousands of times.
   std::vector<std::string> factors;
-  for (const auto& [factor, value] : all) {
-    if (value_in(a, factor) != value_in(b, factor)) factors.push_back(factor);
+  auto theirs = b.begin();
+  const auto pass_until = [&](const std::string* factor) {
+    for (; theirs != b.end() && (factor == nullptr || theirs->first < *factor); ++theirs) {
+      if (!theirs->second.empty()) factors.push_back(theirs->first);
+    }
+  };
+  for (const auto& [factor, value] : a) {
+    pass_until(&factor);
+    const bool is_shared = theirs != b.end() && theirs->first == factor;
+    if (is_shared ? value != (theirs++)->second : !value.empty()) factors.push_back(factor);
   }
+  pass_until(nullptr);
   return factors;
 }
 

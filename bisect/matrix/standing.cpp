@@ -45,6 +45,12 @@ std::string gap_between(const Night& baseline, const Night& night) {
   return "";
 }
 
+std::string compared(Bytes peak, Bytes before, const char* when) {
+  std::string text = fmt::format("{} at {}", format_size(before), when);
+  const double share = static_cast<double>(peak - before) / static_cast<double>(before);
+  return before == 0 ? text : fmt::format("{} ({:+.1f}%)", text, 100 * share);
+}
+
 class Replay {
  public:
   Replay(std::span<const Night> nights, double tolerance) : nights_(nights), tolerance_(tolerance) {}
@@ -180,12 +186,11 @@ class Replay {
                          before == 0 ? "nothing" : format_size(before), then);
     }
     const Bytes peak = night.peak(metric).value_or(now);
-    const std::string share = before > 0
-                                  ? fmt::format(" ({:+.1f}%)", 100 * static_cast<double>(peak - before) /
-                                                                   static_cast<double>(before))
-                                  : "";
-    return fmt::format("{} peaks at {}, against {} at {}{}; it {} {}", name_of(metric), format_size(peak),
-                       format_size(before), then, share,
+    std::string against = compared(peak, before, then);
+    if (const auto first = nights_[*standing_.baseline].peak(metric);
+        first && regression.reference != standing_.baseline)
+      against += " and " + compared(peak, *first, "the baseline");
+    return fmt::format("{} peaks at {}, against {}; it {} {}", name_of(metric), format_size(peak), against,
                        regression.is_creep ? "has crept up since" : "rose on", since);
   }
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "model/errors.hpp"
+#include "model/text.hpp"
 
 namespace membisect {
 namespace {
@@ -182,7 +184,7 @@ std::vector<NightRecord> records_in(const std::string& text, const std::string& 
   }
 }
 
-std::string with_bundle(const std::string& document, const std::string& folder) {
+std::string with_bundle_moved(const std::string& document, const std::string& folder) {
   Tree tree = Tree::parse(document);
   tree["bundle"] = folder.empty() ? Tree() : Tree(folder);
   return text_of_tree(tree);
@@ -192,9 +194,30 @@ std::string text_of_lock(const Lock& lock) { return text_of_tree(tree_of(lock));
 
 Lock lock_in(const std::string& text) { return lock_from(Tree::parse(text)); }
 
-std::string text_of_figures(const std::vector<Figure>& figures) { return text_of_tree(tree_of(figures)); }
+std::string text_of_figures(const std::vector<Figure>& figures) {
+  std::string text;
+  for (const auto& [metric, peak, spread, leak, leaked] : figures)
+    text += fmt::format("{} {} {} {} {};", name_of(metric), peak.value_or(-1), spread, leak, leaked);
+  return text;
+}
 
-std::vector<Figure> figures_in(const std::string& text) { return figures_from(Tree::parse(text)); }
+std::vector<Figure> figures_in(const std::string& text) {
+  std::vector<Figure> figures;
+  for (const std::string_view entry : split(text, ';')) {
+    const std::string_view name = entry.substr(0, entry.find(' '));
+    const auto* const metric = std::ranges::find(all_metrics, name, [](Metric one) { return name_of(one); });
+    if (metric == all_metrics.end()) continue;
+    std::array<Bytes, 4> numbers{};
+    const char* const end = entry.data() + entry.size();
+    const char* at = entry.data() + name.size();
+    for (Bytes& number : numbers) {
+      if (at < end) at = std::from_chars(at + 1, end, number).ptr;
+    }
+    figures.push_back({*metric, numbers[0] < 0 ? std::nullopt : std::optional(numbers[0]), numbers[1],
+                       numbers[2], numbers[3]});
+  }
+  return figures;
+}
 
 Verdict verdict_named(const std::string& name) {
   for (const Verdict verdict :

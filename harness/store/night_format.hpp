@@ -22,14 +22,15 @@ std::string nights_file_of(const std::vector<NightRecord>& records);
 std::vector<NightRecord> records_in(const std::string& text, const std::string& file);
 
 /// A bisect's document, with its bundle at another place or at none.
-std::string with_bundle(const std::string& document, const std::string& folder);
+std::string with_bundle_moved(const std::string& document, const std::string& folder);
 
-// The forms that the file and the database share.
+// The forms that the database holds.
 
 /// Only what means the same on another machine and another day; without `rev`.
 std::string text_of_lock(const Lock& lock);
 Lock lock_in(const std::string& text);
 
+/// Not JSON, whose parsing took half of a report's time.
 std::string text_of_figures(const std::vector<Figure>& figures);
 std::vector<Figure> figures_in(const std::string& text);
 

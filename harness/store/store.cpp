@@ -64,9 +64,9 @@ CREATE TABLE nights (
   log_tail TEXT NOT NULL,
   is_accepted INTEGER NOT NULL DEFAULT 0,
   bisect INTEGER REFERENCES results,
-  bisect_note TEXT NOT NULL
-);
-CREATE INDEX nights_by_cell ON nights (workload, env, is_virtual, time, id);
+  bisect_note TEXT NOT NULL,
+  PRIMARY KEY (workload, env, is_virtual, time, id)
+) WITHOUT ROWID;
 )"};
 
 int version_of(SQLite::Database& database) { return database.execAndGet("PRAGMA user_version").getInt(); }
