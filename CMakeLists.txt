@@ -44,13 +44,10 @@ add_subdirectory(model)
 add_subdirectory(harness)
 add_subdirectory(workloads)
 add_subdirectory(bisect)
-add_subdirectory(bisect/search)
 add_subdirectory(reports)
 add_subdirectory(cli)
 # Little time is spent in these, and their libraries' templates are slow to optimise.
 target_compile_options(reports PRIVATE -O1)
-target_sources(reports PRIVATE reports/plan_report.cpp)
-target_sources(harness_environments PRIVATE harness/environments/built_points.cpp)
 target_compile_options(membisect PRIVATE -O1)
 
 if(MEMBISECT_TESTS)
