@@ -11,7 +11,7 @@
 namespace membisect {
 namespace {
 
-struct Tally {
+struct WorldCounts {
   int worlds = 0;
   int wrong = 0;
   int complete = 0;
@@ -19,9 +19,9 @@ struct Tally {
   double bound = 0;
 };
 
-Tally search_worlds(const Hardships& hardships) {
+WorldCounts search_worlds(const Hardships& hardships) {
   const char* asked = std::getenv("MEMBISECT_WORLDS");
-  Tally tally{asked != nullptr ? std::stoi(asked) : 50};
+  WorldCounts tally{asked != nullptr ? std::stoi(asked) : 50};
   for (int seed = 0; seed < tally.worlds; ++seed) {
     SimulatedWorld world(seed, hardships);
     const std::vector<Culprit> culprits = world.search().culprits;
@@ -40,19 +40,19 @@ Tally search_worlds(const Hardships& hardships) {
 }
 
 TEST(Worlds, OneCulpritTakesAtMostFiveTrialsMoreThanItsBits) {
-  const Tally tally = search_worlds({});
+  const WorldCounts tally = search_worlds({});
   EXPECT_EQ(tally.complete, tally.worlds);
   EXPECT_LE(tally.trials, tally.bound);
 }
 
 TEST(Worlds, WithoutNoiseNoCulpritIsWrong) {
-  const Tally tally = search_worlds({.several_culprits = true, .obstacles = true});
+  const WorldCounts tally = search_worlds({.several_culprits = true, .obstacles = true});
   EXPECT_EQ(tally.wrong, 0);
   EXPECT_GE(tally.complete, 0.9 * tally.worlds);
 }
 
 TEST(Worlds, WithNoiseOneInAThousandIsAtMost) {
-  const Tally tally =
+  const WorldCounts tally =
       search_worlds({.several_culprits = true, .obstacles = true, .flips = 0.01, .jitter = 0.03});
   EXPECT_LE(tally.wrong, 0.001 * tally.worlds);
   EXPECT_GE(tally.complete, 0.75 * tally.worlds);
