@@ -173,6 +173,7 @@ std::string Trials::label_of(const Point& point, const SearchSpace& space) const
       static_cast<std::size_t>(std::ranges::stable_partition(factors, is_leading).begin() - factors.begin());
   const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
   std::vector<std::string> parts;
+  parts.reserve(named);
   for (std::size_t at = 0; at < named; ++at)
     parts.push_back(factors[at] + " " + short_value(point, factors[at]));
   const auto others = static_cast<long long>(factors.size() - named);

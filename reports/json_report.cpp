@@ -287,7 +287,7 @@ std::string as_reduction(const std::string& document) {
   Json json = Json::parse(document);
   json["command"] = "reduce";
   for (const char* key : {"outcome", "culprits", "suspects", "cleared", "not_tested"}) json.erase(key);
-  if (json["good"]["label"] == "") json["good"] = nullptr;
+  if (text_at(json["good"], "label").empty()) json["good"] = nullptr;
   json.update(figures_of({}));
   return dumped(json);
 }

@@ -27,6 +27,7 @@ std::string document_of(const SearchPlan& plan, const std::string& good_label, c
 
 std::string text_of_search_plan(const SearchPlan& plan) {
   std::vector<std::string> lines;
+  lines.reserve(plan.factors.size());
   for (const auto& [name, good, bad, between] : plan.factors)
     lines.push_back(fmt::format("{} {} -> {}{}", name, good, bad,
                                 between == 0 ? "" : ", with " + counted(between, "release") + " between"));

@@ -18,7 +18,8 @@ using Stretch = std::vector<std::size_t>;
 
 python::Node block_of_lines(const std::vector<std::string>& lines) {
   python::Node block{python::Syntax::block};
-  for (const std::string& line : lines) block.parts.push_back(python::make_statement({python::Syntax::verbatim, line}));
+  for (const std::string& line : lines)
+    block.parts.push_back(python::make_statement({python::Syntax::verbatim, line}));
   return block;
 }
 
@@ -33,7 +34,8 @@ Program program_of(const recording::Sketch& sketch, std::int64_t steps) {
     code.parts.insert(code.parts.end(), body.parts.begin(), body.parts.end());
   } else {
     Node range = make_call("range", {make_constant(std::to_string(steps + 1))});
-    code.parts.push_back({Syntax::for_loop, "for", {make_target("step"), std::move(range), body, {Syntax::block}}});
+    code.parts.push_back(
+        {Syntax::for_loop, "for", {make_target("step"), std::move(range), body, {Syntax::block}}});
     code.parts.back().is_step = true;
   }
   return {std::move(code), {"python", Script::name}, false, steps};
@@ -42,9 +44,14 @@ Program program_of(const recording::Sketch& sketch, std::int64_t steps) {
 /// Leaves out stretches of operators, halving each stretch that the finding needs.
 class RecordingShrinker {
  public:
-  RecordingShrinker(recording::Excerpt excerpt, std::int64_t steps, const Symptom& symptom, Tester& tester, Seconds deadline,
-                    const std::function<void(const Specimen&)>& keep)
-      : excerpt_(std::move(excerpt)), steps_(steps), symptom_(symptom), tester_(tester), deadline_(deadline), keep_(keep) {}
+  RecordingShrinker(recording::Excerpt excerpt, std::int64_t steps, const Symptom& symptom, Tester& tester,
+                    Seconds deadline, const std::function<void(const Specimen&)>& keep)
+      : excerpt_(std::move(excerpt)),
+        steps_(steps),
+        symptom_(symptom),
+        tester_(tester),
+        deadline_(deadline),
+        keep_(keep) {}
 
   /// Whether all of it shows the finding.
   bool start(Seconds patience) {
@@ -78,7 +85,8 @@ class RecordingShrinker {
     const bool is_peak = symptom_.course() != Course::climb;
     const std::int64_t steps = std::max<std::int64_t>(steps_, 1);
     const std::int64_t measured = is_peak ? 1 : steps - steps / 2;
-    const double limit = (sighting.good + 0.4 * (sighting.bad - sighting.good)) * static_cast<double>(measured);
+    const double limit =
+        (sighting.good + 0.4 * (sighting.bad - sighting.good)) * static_cast<double>(measured);
     return {symptom_.original().metric, is_peak, steps, std::llround(limit)};
   }
 
@@ -87,9 +95,11 @@ class RecordingShrinker {
     const recording::Sketch sketch = excerpt_.sketch(chosen);
     const Program program = program_of(sketch, steps_);
     // A candidate that has lost most of the signal may show another, smaller one.
-    const Terms terms{(best_.bad - best_.good) / 8, std::clamp(deadline_ - monotonic_seconds(), 0.1, timeout_)};
+    const Terms terms{(best_.bad - best_.good) / 8,
+                      std::clamp(deadline_ - monotonic_seconds(), 0.1, timeout_)};
     const auto sighting = tester_.test({program}, terms)[0];
-    const bool is_steeper = sighting && symptom_.course() == Course::climb && best_.bad > 0 && sighting->bad > 1.25 * best_.bad;
+    const bool is_steeper =
+        sighting && symptom_.course() == Course::climb && best_.bad > 0 && sighting->bad > 1.25 * best_.bad;
     if (!sighting || is_steeper) return false;
     chosen_ = chosen;
     best_ = *sighting;
@@ -111,10 +121,12 @@ class RecordingShrinker {
 
 }  // namespace
 
-bool shrink_recording(const fs::path& recording, const Exhibit& exhibit, const Symptom& symptom, Tester& tester, Seconds deadline,
+bool shrink_recording(const fs::path& recording, const Exhibit& exhibit, const Symptom& symptom,
+                      Tester& tester, Seconds deadline,
                       const std::function<void(const Specimen&)>& keep) try {
   const recording::Outline outline = recording::outline_of(recording);
-  const std::int64_t rank = std::clamp<std::int64_t>(exhibit.finding.rank.value_or(0), 0, outline.header.ranks - 1);
+  const std::int64_t rank =
+      std::clamp<std::int64_t>(exhibit.finding.rank.value_or(0), 0, outline.header.ranks - 1);
   // The fewest steps first: one, then a few, and last all that was recorded, as it was.
   std::vector<std::pair<std::optional<recording::Repeat>, std::int64_t>> excerpts;
   if (const recording::Repeat steady = outline.ranks.at(rank).last_period; outline.can_repeat()) {
@@ -127,7 +139,8 @@ bool shrink_recording(const fs::path& recording, const Exhibit& exhibit, const S
     RecordingShrinker shrinker({recording, rank, steady}, steps, symptom, tester, deadline, keep);
     if (shrinker.start(30 + 3 * exhibit.bad.trial.seconds)) return shrinker.shrink();
   }
-  throw NoReproducer("as a Python program on one rank, the recording behaves otherwise: " + tester.last_problem());
+  throw NoReproducer("as a Python program on one rank, the recording behaves otherwise: " +
+                     tester.last_problem());
 } catch (const recording::Unreadable& error) {
   throw NoReproducer(std::string("the recording ") + error.what());
 }

@@ -155,7 +155,7 @@ class Reduction {
         add_note(made, "it may still read files of the working folder, which are not in the bundle");
       return made;
     };
-    const Reproducer smallest = verify(history_.size() - 1);
+    Reproducer smallest = verify(history_.size() - 1);
     if (smallest.is_verified()) return smallest;
     const Verification& failed =
         smallest.bad->has_passed || (smallest.good && smallest.bad->output.starts_with("GROWS"))

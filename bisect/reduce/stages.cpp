@@ -48,7 +48,7 @@ std::vector<Trial> Stages::run(Purpose purpose, const std::vector<Limits>& scrip
   if (scripts.empty()) return {};
   // The level at which a peak is examined is set when a process starts.
   const bool can_fork = is_plain_python(scripts[0].script.command) &&
-                        !(purpose == Purpose::diagnosis && exhibit_.finding.kind == Kind::peak);
+                        (purpose != Purpose::diagnosis || exhibit_.finding.kind != Kind::peak);
   if (Stage* forks = can_fork ? forks_for(purpose) : nullptr) {
     try {
       return forks->run(scripts);

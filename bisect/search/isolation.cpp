@@ -18,8 +18,8 @@ class Isolation {
     Factors dependencies = pair.differing();
     const Factors leading = interview_.leading_among(dependencies);
     const std::set<std::string_view> leaders(leading.begin(), leading.end());
- std::erase_if(dependencies, [&](const std::string& factor) { return leaders.contains(factor); });
- const Factors& splittable = leading.empty() ? dependencies : leading;
+    std::erase_if(dependencies, [&](const std::string& factor) { return leaders.contains(factor); });
+    const Factors& splittable = leading.empty() ? dependencies : leading;
     interview_.remaining = static_cast<int>(std::bit_width(splittable.size() - 1)) +
                            (phase == Phase::before_releases ? typical_release_trials : 0) + 2;
     interview_.open = counted(std::ssize(splittable), "factor") + ": " + some_of(splittable);

@@ -95,6 +95,7 @@ void Uv::add_index_option(const std::string& line) {
 
 std::optional<std::string> Uv::list_files(const Lock& lock) {
   std::vector<std::string> pins;
+  pins.reserve(lock.pip.size());
   for (const auto& [name, package] : lock.pip) pins.push_back(pin_of(name, package));
   write_file(scratch_ / "files.in", join(pins, "\n") + "\n");
   std::vector<std::string> arguments{"pip",

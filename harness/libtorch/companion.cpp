@@ -95,7 +95,7 @@ OrUnavailable<fs::path> build_companion(const std::string& name, const BuiltEnvi
   const std::string identity =
       fmt::format("{} {} {}", companion_digest(), version_file, fs::file_size(operators, missing));
   const fs::path folder = cache_folder() / "companions" / (name + "-" + digest(identity));
-  const fs::path library = folder / fmt::format("libmembisect_{}.so", name);
+  fs::path library = folder / fmt::format("libmembisect_{}.so", name);
   const auto refused = ensure_cache_entry(folder, [&]() -> std::optional<Unavailable> {
     const auto compiler = find_compiler(scratch, progress);
     if (const auto* none = std::get_if<Unavailable>(&compiler)) return *none;

@@ -107,7 +107,7 @@ std::optional<SourceLine> Revisions::follow(const SourceLine& loop, const std::s
   if (from == to) return loop;
   if (!moves_.contains({from, to})) moves_.emplace(std::pair(from, to), repository_.python_changes(from, to));
   const fs::path& top = repository_.top();
-  const auto moved =
+  auto moved =
       moves_.at({from, to})
           .follow({(workload_.folder / loop.path).lexically_normal().lexically_relative(top), loop.line});
   if (!moved) return moved;

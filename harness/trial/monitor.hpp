@@ -44,7 +44,7 @@ class Monitor {
   Seconds started_;
   Seconds next_tree_sample_ = 0;
   Seconds next_reading_ = 0;
-  Seconds next_verdict_;
+  Seconds next_verdict_;  // NOLINT(modernize-use-default-member-init)
   std::size_t most_processes_ = 0;
   std::optional<Ending> stopped_for_;
   Seconds stopped_at_ = 0;

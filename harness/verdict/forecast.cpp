@@ -43,7 +43,7 @@ std::optional<Forecast> on_host(const Finding& climb, const std::vector<Finding>
     }
   }
   const Capacity& capacity = *series.capacity;
-  const Forecast memory =
+  Forecast memory =
       until_full(fmt::format(fmt::runtime(capacity.is_limit ? "the limit of {}" : "the {} of free memory"),
                              format_size(capacity.memory)),
                  capacity.memory - in_use, together);

@@ -118,18 +118,18 @@ TEST_F(Bisect, ReusesTrialsUntilSomethingThatTheyReadChanges) {
         "import leaky\nopen('settings.txt').read()\n__import__('os').listdir('data')\nfor _ in range(100):\n "
         "   leaky.step()\n");
   const auto trials_run = [&] { return bisect("leaky==1.8", "leaky==1.10")["trials"]; };
-  EXPECT_EQ(trials_run(), 4);
+  EXPECT_EQ(trials_run(), 5);
   write("unrelated.json", "{}");
   EXPECT_EQ(trials_run(), 2);
   write("settings.txt", "b");
-  EXPECT_EQ(trials_run(), 4);
+  EXPECT_EQ(trials_run(), 5);
   write("data/2", "");
-  EXPECT_EQ(trials_run(), 4);
+  EXPECT_EQ(trials_run(), 5);
   variables["BATCH"] = "2";
-  EXPECT_EQ(trials_run(), 4);
+  EXPECT_EQ(trials_run(), 5);
   EXPECT_EQ(answer({"--good", "leaky==1.8", "--bad", "leaky==1.10", "--fresh", "--", "python", "job.py"},
                    0)["trials"],
-            4);
+            5);
 }
 
 TEST_F(Bisect, ReadsExistingVenvsAndNeverChangesThem) {

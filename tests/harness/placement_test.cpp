@@ -46,7 +46,7 @@ TEST(Placement, NeverMixesRealAndVirtualCards) {
         [&] {
           place({"gpu=a100-80gb", other}, two_a100s, GpuChoice::real);
         },
-        ThrowsMessage<UsageError>(HasSubstr("--real")));
+        ThrowsMessage<UsageError>(HasSubstr("--virtual")));
   }
   EXPECT_TRUE(place({"gpu=a100"}, two_a100s, GpuChoice::virtual_only).placement.is_virtual());
 }

@@ -33,6 +33,7 @@ class Histories : public Project {
 TEST_F(Histories, ADatabaseOfVersion1IsMigratedWithAllItHeld) {
   load("results-v1.sql");
   std::vector<std::jthread> openers;
+  openers.reserve(4);
   for (int day = 0; day < 4; ++day) {
     openers.emplace_back([&, day] {
       Store store(folder);
@@ -85,6 +86,7 @@ TEST_F(Histories, ANewerOrDamagedNightsFileIsRefused) {
 
 TEST_F(Histories, WritersAtOnceLoseAndDoubleNothing) {
   std::vector<std::jthread> writers;
+  writers.reserve(4);
   for (int writer = 0; writer < 4; ++writer) {
     writers.emplace_back([&, writer] {
       Store store(folder);

@@ -22,7 +22,10 @@ RELEASES = [
     ("second", "1.0", CALM, []),
     ("second", "2.0", LEAK, []),
     ("second", "3.0", LEAK, []),
-    *[("halved", f"1.{minor}", CALM if minor > 5 else LEAK if minor < 3 else HALF_A_LEAK, []) for minor in range(8)],
+    *[
+        ("halved", f"1.{minor}", CALM if minor > 5 else LEAK if minor < 3 else HALF_A_LEAK, [])
+        for minor in range(8)
+    ],
     ("calm", "1.0", CALM, []),
     ("calm", "2.0", CALM, []),
     ("peaky", "1.0", CALM, []),

@@ -43,7 +43,9 @@ Contents summary_of(Numbers values, Reading reading) {
     return {Id::none, 0, zeros, has_ones, has_ones, (zeros > 0) + has_ones};
   }
   if (reading == Reading::counts) {
-    contents.sum = static_cast<Number>(std::accumulate(values.begin(), values.end(), std::uint64_t{0}));
+    std::uint64_t sum = 0;  // may wrap
+    for (const Number value : values) sum += static_cast<std::uint64_t>(value);
+    contents.sum = static_cast<Number>(sum);
     contents.is_descending = std::is_sorted(values.rbegin(), values.rend());
   }
   std::sort(values.begin(), values.end());

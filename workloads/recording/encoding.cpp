@@ -89,7 +89,8 @@ class Decoder {
       part = take_bytes(static_cast<std::size_t>(take()));
     } else if constexpr (is_vector<Part>) {
       const Number count = take_within(0, static_cast<Number>(bytes_.size()));
-      if ((items_ += count) > most_items || ++depth_ > deepest_nesting)
+      items_ += count;
+      if (items_ > most_items || ++depth_ > deepest_nesting)
         throw Unreadable("has an event with more than a million items, or more than 8 levels of them");
       part.resize(static_cast<std::size_t>(count));
       for (auto& item : part) (*this)(item);

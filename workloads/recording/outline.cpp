@@ -169,6 +169,7 @@ Outline outline_of(const std::string& path) {
   if (outline.header.ranks < 1 || outline.header.ranks > most_ranks)
     throw Unreadable("has no rank, or more than 256");
   std::vector<std::vector<Step>> by_rank;
+  by_rank.reserve(outline.header.ranks);
   for (Number rank = 0; rank < outline.header.ranks; ++rank)
     by_rank.push_back(read_steps(path, rank, outline));
   if (outline.is_cut_short) {

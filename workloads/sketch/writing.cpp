@@ -18,7 +18,7 @@ namespace {
 using Lines = std::vector<std::string>;
 
 /// A recording may come from anyone, and its words become code.
-const std::string& checked(const std::string& word) {
+std::string checked(const std::string& word) {
   if (!std::ranges::all_of(word,
                            [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }))
     throw Unreadable("is damaged: it has a name that no operator has");
@@ -184,7 +184,7 @@ class Scribe {
     return pick(fmt::format(R"(float("{}"))", number), fmt::format(R"(std::stod("{}"))", number));
   }
 
-  std::string integer(Number number, const std::string& parameter) const {
+  [[nodiscard]] std::string integer(Number number, const std::string& parameter) const {
     constexpr std::array formats{"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"};
     if (parameter == "dtype") return dtype(number);
     if (is_python_ && parameter == "layout" && number == 0) return "torch.strided";
@@ -238,7 +238,7 @@ class Scribe {
     Lines by_name;
     for (std::size_t at = 0; at < call.arguments.size(); ++at) {
       const Value& value = call.arguments[at];
-      const std::string& parameter = checked(callee.parameters.at(at));
+      const std::string parameter = checked(callee.parameters.at(at));
       if (value.kind == Value::Kind::omitted || (parameter == "pin_memory" && value.number == 0) ||
           (parameter == "layout" && value.number == 0 && callee.overload != "dtype_layout"))
         continue;
@@ -259,7 +259,7 @@ class Scribe {
       return fmt::format(R"(aten({}, "{}", {}, {}))", list(results), function, list(in_order), list(by_name));
     }
     in_order.insert(in_order.end(), by_name.begin(), by_name.end());
-    const std::string made = fmt::format("torch.ops.aten.{}({})", function, join(in_order));
+    std::string made = fmt::format("torch.ops.aten.{}({})", function, join(in_order));
     if (results.empty() || (results.size() == 1 && callee.name.ends_with('_'))) return made;
     return join(results) + (results.size() == 1 && returns_a_list(callee) ? ", = " : " = ") + made;
   }

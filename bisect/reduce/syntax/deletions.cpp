@@ -116,7 +116,7 @@ class Slice {
       leads =
           leads || part.is_site || part.is_step || (is_word && !part.binds && leading_.contains(part.text));
       is_needed = is_needed || (part.binds && read_.contains(part.text) &&
-                                !(node.is(Syntax::function) && &part != &node[0]));
+                                (!node.is(Syntax::function) || &part == &node[0]));
     });
     if (!leads && !is_needed) return false;
     statements_.insert(node.id);
@@ -138,7 +138,7 @@ class Slice {
 /// Later statements first, so that a variable's readers are gone before its assignment is tried.
 void list_backwards(const Node& node, std::vector<const Node*>& statements) {
   if (node.is_statement()) statements.push_back(&node);
-  for (auto part = node.parts.rbegin(); part != node.parts.rend(); ++part) list_backwards(*part, statements);
+  for (std::size_t at = node.parts.size(); at-- > 0;) list_backwards(node[at], statements);
 }
 
 /// A loop's body for one item.

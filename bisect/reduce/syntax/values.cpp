@@ -76,7 +76,7 @@ Edit counting_in_place_of(const Node& loop, const Node& item, std::int64_t count
 void add_cuts(const Node& node, const Node* around, const Observation& seen,
               std::map<Variable, std::vector<const Node*>>& cuts) {
   if (!node.is_expression() && !node.is(Syntax::keyword) && !node.is(Syntax::starred)) around = nullptr;
-  if (replaceable(node, seen) != nullptr && !(node.is(Syntax::name) && around != nullptr)) around = &node;
+  if (replaceable(node, seen) != nullptr && (!node.is(Syntax::name) || around == nullptr)) around = &node;
   if (node.is(Syntax::name) && !node.binds) cuts[variable_of(node)].push_back(around);
   for (const Node& part : node.parts) add_cuts(part, around, seen, cuts);
 }

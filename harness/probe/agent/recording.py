@@ -92,7 +92,7 @@ def _watch_functions() -> None:
     function = torch.autograd.Function
     apply = function.apply.__func__
 
-    def apply_and_link(cls: type, *args: object, **kwargs: object) -> object:
+    def apply_and_link(cls: type, /, *args: object, **kwargs: object) -> object:
         outer, thread.saved = thread.saved, ()
         try:
             result = apply(cls, *args, **kwargs)
