@@ -73,7 +73,7 @@ TEST_F(OnVirtualGpu, SeesMemoryOutsideTheAllocatorAndPinnedMemory) {
   EXPECT_EQ(gist_of(pinned), "leak at job.py:4, held by list 'kept'");
 }
 
-TEST_F(OnVirtualGpu, ACardThatIsTooSmallIsCapacity) {
+TEST_F(FullOnVirtualGpu, ACardThatIsTooSmallIsCapacity) {
   take_job("gpu/large_model.py");
   EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090")["outcome"], "capacity");
   const Json peaks = run_job(0)["peaks"];
