@@ -62,13 +62,21 @@ class Reduction {
         verifier_(exhibit, symptom_, base_, bench) {}
 
   Reproducer run() {
-    const bool has_finished =
-        workload_.recording.empty()
-            ? shrink_program()
-            : shrink_recording(workload_.folder / "recording", exhibit_, symptom_, tester_,
-                               deadline_after(exhibit_.bad.trial.seconds), keeper_);
+    bool has_finished = true;
+    std::string fault;
+    try {
+      has_finished = workload_.recording.empty()
+                         ? shrink_program()
+                         : shrink_recording(workload_.folder / "recording", exhibit_, symptom_, tester_,
+                                            deadline_after(exhibit_.bad.trial.seconds), keeper_);
+    } catch (const std::logic_error& error) {
+      // The search's answer, and the best program so far, are still good.
+      fault = fmt::format("a fault in membisect stopped the reduction ({}); please report it", error.what());
+      if (history_.empty()) throw NoReproducer(fault);
+    }
     stages_.stop_forking("");
     Reproducer made = verified();
+    if (!fault.empty()) add_note(made, fault);
     if (!has_finished)
       add_note(made,
                "the time was up before it was as small as it gets; the same command carries on, or raise "

@@ -115,11 +115,19 @@ void Shrinker::observe() {
 /// Nothing when the move is not worth a run. Its halves may be, and are then put in `waiting`.
 std::optional<Shrinker::Draft> Shrinker::after(const Move& move, const Draft& base, Moves& waiting) const {
   Program program = base.program;
-  if (std::ranges::count_if(move.edits, [&](const python::Edit& edit) { return edit(program.code); }) == 0)
+  std::optional<Draft> edited;
+  try {
+    if (std::ranges::count_if(move.edits, [&](const python::Edit& edit) { return edit(program.code); }) == 0)
+      return std::nullopt;
+    tidy(program.code);
+    drop_orphans(program.code, base.usages, move.orphans);
+    edited.emplace(std::move(program));
+  } catch (const std::out_of_range&) {
+    // It was planned for a node from which another edit has since taken a part.
+    halve(move, waiting);
     return std::nullopt;
-  tidy(program.code);
-  drop_orphans(program.code, base.usages, move.orphans);
-  Draft draft(std::move(program));
+  }
+  Draft draft = std::move(*edited);
   const python::Listing& was = base.listing;
   const python::Listing& is = draft.listing;
   const bool is_hopeless = (is.step_line == 0 && was.step_line > 0) ||
