@@ -7,10 +7,12 @@
 namespace membisect::recording {
 namespace {
 
-// Before each operator, the youngest tensors are looked at, and so many of the others in turn. That is all of
-// them for a model of BERT's size, and it keeps a program that hoards tensors from taking quadratic time.
+// Before each operator, all tensors are looked at while they are no more than a model of BERT's size has.
+// Beyond that, the youngest are, and the others in turns, so that a program that hoards tensors takes linear
+// time.
 constexpr std::size_t youngest = 1024;
-constexpr std::size_t older = 3072;
+constexpr std::size_t few_older = 3072;
+constexpr std::size_t one_turn = 512;
 
 /// Until torch 2.9, a tensor takes over its Python object when Python lets go of that.
 template <typename Slot>
@@ -131,8 +133,9 @@ template <typename Visit>
 void Tracker::for_each_in_turn(const Visit& visit) {
   const std::size_t size = by_age_.size();
   const std::size_t old = size - std::min(size, youngest);
-  const std::size_t from = old <= older ? 0 : turn_ % old;
-  for (std::size_t at = from; at < std::min(old, from + older); ++at) visit(at);
+  const std::size_t from = old <= few_older ? 0 : turn_ % old;
+  const std::size_t to = old <= few_older ? old : std::min(old, from + one_turn);
+  for (std::size_t at = from; at < to; ++at) visit(at);
   for (std::size_t at = old; at < size; ++at) visit(at);
 }
 
@@ -156,7 +159,7 @@ void Tracker::report_drops(Id floor) {
   for_each_in_turn([&](std::size_t at) {
     if (by_age_[at] != nullptr && by_age_[at]->id > floor) look_at(by_age_[at]);
   });
-  turn_ = turn_ + older + youngest < by_age_.size() ? turn_ + older : 0;
+  turn_ = turn_ + one_turn + youngest < by_age_.size() ? turn_ + one_turn : 0;
   if (dead_ > std::max<std::size_t>(64, by_age_.size() / 1024)) {
     by_age_.erase(std::remove(by_age_.begin(), by_age_.end(), nullptr), by_age_.end());
     dead_ = 0;
