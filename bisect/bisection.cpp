@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bisect/brief_search.hpp"
 #include "bisect/evidence.hpp"
 #include "bisect/gpu_outcomes.hpp"
 #include "bisect/inquiry.hpp"
@@ -57,7 +58,7 @@ class Bisection {
     result_.good = locks[0];
     result_.bad = bad_lock_ = locks[1];
     result_.conclusion = compare_ends(first_limits());
-    if (options_.diagnose && result_.finding) diagnose(*result_.finding);
+    diagnose_conclusion();
     if (const std::string changed = bench_.changed_input(); !changed.empty()) {
       result_.conclusion = {Outcome::inconclusive,
                             changed +
@@ -74,7 +75,7 @@ class Bisection {
     result_.bad = bad_lock_ = bench_.resolve_ends({options_.bad}, options_.gpus)[0];
     const auto bad = measure_end(bad_lock_, first_limits(), "bad", options_.bad);
     result_.conclusion = bad ? explain_alone(*bad) : Conclusion{Outcome::inconclusive, broken_end_};
-    if (options_.diagnose && result_.finding) diagnose(*result_.finding);
+    diagnose_conclusion();
     return finished(started);
   }
 
@@ -127,6 +128,12 @@ class Bisection {
     Exhibit exhibit{*result_.finding, {bad_lock_, ends_.at("bad")}, std::nullopt, limits_};
     if (conclusion.outcome == Outcome::workload || conclusion.outcome == Outcome::capacity) return exhibit;
     exhibit.good = {result_.good, ends_.at("good")};
+    if (brief_) {
+      const Finding& part = brief_->opening.signature.finding;
+      std::tie(exhibit.finding.bytes, exhibit.finding.window, exhibit.finding.onset) =
+          std::tie(part.bytes, part.window, part.onset);
+      std::tie(exhibit.good->trial, exhibit.bad.trial) = std::tie(brief_->opening.good, brief_->opening.bad);
+    }
     if (conclusion.culprits.empty()) return exhibit;
     const auto bad = witness_at(conclusion.culprits[0].bad_side);
     const auto good = witness_at(conclusion.culprits[0].good_side);
@@ -134,22 +141,27 @@ class Bisection {
     return exhibit;
   }
 
-  void diagnose(Finding& finding) {
+  void diagnose(bool has_good_end) {
+    if (!options_.diagnose || !result_.finding || undiagnosed_) return;
+    undiagnosed_ = describe(*result_.finding);
+    std::optional<Patient> good;
+    if (has_good_end) good.emplace(Patient{result_.good, ends_.at("good"), "the good end"});
+    Diagnostician diagnostician(bench_, options_.limits, options_.fresh ? Reuse::never : Reuse::if_it_ran);
+    diagnostician.diagnose(*result_.finding, {bad_lock_, ends_.at("bad"), "the bad end"},
+                           good ? &*good : nullptr);
+    result_.diagnostic_runs = diagnostician.runs();
+    result_.sites = diagnostician.sites();
+  }
+
+  void diagnose_conclusion() {
     Conclusion& conclusion = result_.conclusion;
     if (conclusion.outcome == Outcome::inconclusive || conclusion.outcome == Outcome::reversed ||
         conclusion.outcome == Outcome::capacity)
       return;
-    std::optional<Patient> good;
-    if (conclusion.outcome != Outcome::workload)
-      good.emplace(Patient{result_.good, ends_.at("good"), "the good end"});
-    const std::string before = describe(finding);
-    Diagnostician diagnostician(bench_, options_.limits, options_.fresh ? Reuse::never : Reuse::if_it_ran);
-    diagnostician.diagnose(finding, {bad_lock_, ends_.at("bad"), "the bad end"}, good ? &*good : nullptr);
-    result_.diagnostic_runs = diagnostician.runs();
-    result_.sites = diagnostician.sites();
+    diagnose(conclusion.outcome != Outcome::workload);
     for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
       for (Culprit& change : *changes) {
-        if (describe(change.finding) == before) change.finding = finding;
+        if (describe(change.finding) == undiagnosed_) change.finding = *result_.finding;
       }
     }
   }
@@ -211,6 +223,15 @@ class Bisection {
         result_.finding->forecast = forecast_for(signature->finding, {signature->finding}, bad->series);
       if (!options_.searches)
         return {Outcome::found, "the bad end shows " + describe_one(signature->finding)};
+      // Its line is a hint for the search.
+      if (differing_factors(point_of(result_.good), point_of(bad_lock_)).size() >= least_factors_for_hint)
+        diagnose(true);
+      brief_ = search_briefly(*signature, {result_.good, *good}, {bad_lock_, *bad}, limits_,
+                              {options_, bench_, result_, progress_});
+      if (brief_) {
+        limits_ = brief_->limits;
+        return brief_->conclusion;
+      }
       return inquiry.run(*signature, {result_.good, *good}, {bad_lock_, *bad});
     }
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
@@ -313,6 +334,8 @@ class Bisection {
   Lock bad_lock_;  // the bad end, on the good end's card if its own is too small to show what it needs
   std::string broken_end_;
   std::map<std::string, Trial> ends_;
+  std::optional<BriefAnswer> brief_;
+  std::optional<std::string> undiagnosed_;  // how the finding read before its diagnosis
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ Inquiry::Inquiry(const BisectOptions& options, Limits limits, Bench& bench, Bise
 
 SearchSpace Inquiry::start(const Side& good, const Side& bad) {
   for (const Side* end : {&good, &bad}) trials_.latest[point_of(end->lock)] = end->trial;
-  return space_between(good, bad, bench_);
+  return space_between(good, bad, bench_, result_.finding ? result_.finding->callee : "");
 }
 
 std::optional<Witness> Inquiry::scan(const Side& good, const Side& bad) {
@@ -165,9 +165,9 @@ Conclusion Inquiry::search_for_all(const Signature& signature, SearchSpace space
   while (all.without_culprits && trials_.latest.contains(*all.without_culprits) &&
          *all.without_culprits != space.bad.point) {
     space.bad.point = *all.without_culprits;
-    const auto other =
-        find_signature(trials_.latest.at(space.good.point), trials_.latest.at(space.bad.point), focus_);
-    if (!other || other->finding.bytes < std::max(mib, signature.finding.bytes / 20)) break;
+    const auto other = further_signature(trials_.latest.at(space.good.point),
+                                         trials_.latest.at(space.bad.point), signature, focus_);
+    if (!other) break;
     Conclusion more = trials_.search(*other, space);
     if (more.outcome != Outcome::found) {
       all.reason += fmt::format(", but without that {} remains unexplained", describe_one(other->finding));

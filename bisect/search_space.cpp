@@ -15,7 +15,8 @@ std::vector<std::string> drivers_between(const std::vector<Point>& machines, con
   return from.empty() || to.empty() ? std::vector<std::string>{} : releases_between(drivers, from, to);
 }
 
-SearchSpace space_of(const Side& good, const Side& bad, Bench& bench, bool have_run) {
+SearchSpace space_of(const Side& good, const Side& bad, Bench& bench, bool have_run,
+                     const std::string& callee) {
   SearchSpace space{{point_of(good.lock), Result::good}, {point_of(bad.lock), Result::bad}};
   space.values_between = [&bench](const std::string& factor, const std::string& from, const std::string& to) {
     if (factor == "rev") return bench.repository()->between(from, to);
@@ -37,6 +38,7 @@ SearchSpace space_of(const Side& good, const Side& bad, Bench& bench, bool have_
       for (const std::string& module : distribution.modules) {
         if (trial.series.direct_imports.contains(module)) direct.insert(factor);
         if (trial.series.modules.contains(module)) space.loaded.insert(factor);
+        if (module == callee.substr(0, callee.find_first_of("/."))) space.hint = factor;
       }
     }
   }
@@ -65,13 +67,13 @@ SearchSpace space_of(const Side& good, const Side& bad, Bench& bench, bool have_
 
 }  // namespace
 
-SearchSpace space_between(const Side& good, const Side& bad, Bench& bench) {
-  return space_of(good, bad, bench, true);
+SearchSpace space_between(const Side& good, const Side& bad, Bench& bench, const std::string& callee) {
+  return space_of(good, bad, bench, true, callee);
 }
 
 SearchSpace space_before_trials(const Lock& good, const Lock& bad, Bench& bench) {
   const Trial none;
-  return space_of({good, none}, {bad, none}, bench, false);
+  return space_of({good, none}, {bad, none}, bench, false, "");
 }
 
 }  // namespace membisect

@@ -23,7 +23,8 @@ class Isolation {
     interview_.remaining = static_cast<int>(std::bit_width(splittable.size() - 1)) +
                            (phase == Phase::before_releases ? typical_release_trials : 0) + 2;
     interview_.open = counted(std::ssize(splittable), "factor") + ": " + some_of(splittable);
-    if (unused_narrow(pair, splittable) || some_part_narrows(pair, splittable) || some_machine_narrows(pair))
+    if (hint_narrows(pair, splittable) || unused_narrow(pair, splittable) ||
+        some_part_narrows(pair, splittable) || some_machine_narrows(pair))
       return true;
     // Dependencies move as far as the leading factors let them, all at once; those that cannot are tied to
     // them. That waits for the boundary, where few are left.
@@ -32,6 +33,15 @@ class Isolation {
   }
 
  private:
+  bool hint_narrows(Pair& pair, const Factors& factors) const {
+    const SearchSpace& space = interview_.space;
+    const bool is_first_question = pair.good.point == space.good.point && pair.bad.point == space.bad.point;
+    if (!is_first_question || factors.size() < least_factors_for_hint || !has(factors, space.hint))
+      return false;
+    interview_.why = fmt::format("changes {} alone, inside which the memory is allocated", space.hint);
+    return narrows(pair, interview_.ask_with(pair.good.point, pair.bad.point, {space.hint}));
+  }
+
   /// One trial rules out all that was never loaded. It is still a trial: a package can act by being there.
   bool unused_narrow(Pair& pair, const Factors& factors) const {
     Factors used = factors;

@@ -22,6 +22,9 @@ struct Observation {
   Bytes bytes = 0;  // how much of the bad end's signature it has
 };
 
+/// Among fewer, halving is as quick as following a hint.
+constexpr std::size_t least_factors_for_hint = 4;
+
 struct SearchSpace {
   Observation good;
   Observation bad;
@@ -46,6 +49,9 @@ struct SearchSpace {
 
   /// The pairs of `gpu` and `driver` that some runner has.
   std::vector<Point> machines;
+
+  /// The package inside which the memory is allocated. It decides what is asked first, and nothing else.
+  std::string hint;
 
   /// Whether an environment is built already, or needs no building. It may be left unset.
   std::function<bool(const Request&)> is_ready;

@@ -184,6 +184,12 @@ std::optional<Signature> find_signature(const Trial& good, const Trial& bad, con
   return explains_peak(leak) ? leak : peak;
 }
 
+std::optional<Signature> further_signature(const Trial& good, const Trial& rest, const Signature& first,
+                                           const Focus& focus) {
+  auto other = find_signature(good, rest, focus);
+  return other && other->finding.bytes >= std::max(mib, first.finding.bytes / 20) ? other : std::nullopt;
+}
+
 Classification classify(const Signature& signature, const Trial& trial) {
   if (!is_measurement(trial.ending)) return {.detail = trial.problem};
   if (const auto guess = steering_guess_in(trial.series)) return {.detail = *guess};

@@ -26,6 +26,11 @@ struct Focus {
 /// How `bad` is clearly worse than `good`, if it is.
 std::optional<Signature> find_signature(const Trial& good, const Trial& bad, const Focus& focus);
 
+/// How `rest`, the bad end without the culprits of `first`, is still worse, unless that is a trifle beside
+/// it.
+std::optional<Signature> further_signature(const Trial& good, const Trial& rest, const Signature& first,
+                                           const Focus& focus);
+
 struct Classification {
   Result result = Result::skipped;
   Bytes bytes = 0;

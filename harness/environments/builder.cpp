@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/environments/bytecode.hpp"
 #include "harness/environments/donor_links.hpp"
 #include "harness/environments/micromamba.hpp"
 #include "harness/system/cache_entry.hpp"
@@ -93,6 +94,7 @@ std::optional<Unavailable> Builder::fill_venv(const Lock& lock, const fs::path& 
     const bool is_beneath = !lock.conda.empty() && is_within(package.donor, prefix_of(python));
     if (!package.donor.empty() && !is_beneath) link_distribution(package.donor, venv, site_packages);
   }
+  borrow_bytecode(venv, site_packages.lexically_relative(venv));
   if (!lock.conda.empty()) link_conda_prefix(prefix_of(python), venv);
   return std::nullopt;
 }

@@ -4,18 +4,13 @@
 
 #include <algorithm>
 
+#include "harness/environments/built_points.hpp"
 #include "harness/environments/package_index.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
 
 namespace membisect {
 namespace {
-
-Point software_of(Point point) {
-  std::erase_if(point,
-                [](const auto& entry) { return entry.first != "python" && !is_package_factor(entry.first); });
-  return point;
-}
 
 std::vector<std::string> without_options(std::vector<std::string> lines) {
   std::erase_if(lines, [](const std::string& line) { return line.starts_with('-'); });
@@ -159,7 +154,7 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
     if (locks.size() == ends.size()) {
       for (std::size_t at = 0; at < locks.size(); ++at) {
         Lock& lock = locks[at];
-        remember(software_of(point_of(lock)), lock.existing_python.empty() ? lock : solver_.as_layer(lock));
+        remember(software_in(point_of(lock)), lock.existing_python.empty() ? lock : solver_.as_layer(lock));
         std::set<std::string> libraries(library_factors.begin(), library_factors.end());
         if (ends[at].spec.resolved) libraries.clear();
         auto placed = on_gpu(lock, ends[at].spec.gpu, libraries);
@@ -243,14 +238,14 @@ OrUnavailable<Lock> Resolver::solve_holding(const Request& request, const Wish& 
 }
 
 OrUnavailable<Lock> Resolver::resolve(const Request& request) {
-  Point software = software_of(request.target);
+  Point software = software_in(request.target);
   if (const auto wheels = nvidia_wheels_.find(value_in(software, "torch"));
       wheels != nvidia_wheels_.end() && request.target.contains("gpu"))
     software.insert(wheels->second.begin(), wheels->second.end());
   if (!resolved_.contains(software)) {
     auto solved = solve_holding({software, request.required}, {});
     if (std::holds_alternative<Unavailable>(solved)) return solved;
-    software = software_of(point_of(std::get<Lock>(solved)));
+    software = software_in(point_of(std::get<Lock>(solved)));
     remember(software, std::get<Lock>(solved));
   }
   for (const std::string& factor : request.required) {

@@ -127,7 +127,7 @@ void SeriesReader::read_line(std::string_view line) {
     series_.virtual_reads->guessed.push_back(
         {shortened(unescaped(fields[3])), unescaped(fields[4]), numbers[0], numbers[1] != 0});
   } else if (kind == "cut") {
-    cut(seconds(numbers[0]));
+    cut_series(series_, seconds(numbers[0]));
   } else if (kind == "process" && numbers.size() == 4) {
     const ProcessSeries process{
         .pid = numbers[0], .forked_from = numbers[1], .rank = numbers[2], .is_worker = numbers[3] != 0};
@@ -217,10 +217,10 @@ void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fi
   known = std::move(diagnosis);
 }
 
-void SeriesReader::cut(Seconds time) {
-  series_.cut_at = time;
-  std::erase_if(series_.tree, [&](const TreeSample& sample) { return sample.time > time; });
-  for (ProcessSeries& process : series_.processes) {
+void cut_series(Series& series, Seconds time) {
+  series.cut_at = time;
+  std::erase_if(series.tree, [&](const TreeSample& sample) { return sample.time > time; });
+  for (ProcessSeries& process : series.processes) {
     const std::size_t recorded = process.samples.size();
     std::erase_if(process.samples, [&](const Sample& sample) { return sample.time > time; });
     process.has_exited = process.has_exited && process.samples.size() == recorded;

@@ -42,7 +42,7 @@ class SeriesReader {
                            const std::vector<std::int64_t>& numbers) const;
   void read_device_line(ProcessSeries& process, const Fields& fields,
                         const std::vector<std::int64_t>& numbers);
-  void cut(Seconds time);
+
   [[nodiscard]] std::string shortened(const std::string& path) const;
 
   Series series_;
@@ -52,5 +52,8 @@ class SeriesReader {
 };
 
 Series parse_series(std::string_view text);
+
+/// Leaves what a trial would have recorded had it been stopped then.
+void cut_series(Series& series, Seconds time);
 
 }  // namespace membisect

@@ -23,6 +23,7 @@ struct World {
   std::vector<Point> machines;
   std::function<Bytes(const Point&)> bytes_at = [](const Point&) { return 0; };
   std::function<bool(const Request&)> is_ready;
+  std::string hint;
 
   Conclusion search() {
     SearchSpace space{{{}, Result::good}, {{}, Result::bad}, {}, {}, unused};
@@ -41,6 +42,7 @@ struct World {
     };
     space.machines = machines;
     space.is_ready = is_ready;
+    space.hint = hint;
     space.bad.bytes = bytes_at(space.bad.point);
     while (history.size() < 2000) {
       const auto step = membisect::advance(space, history);
@@ -257,6 +259,20 @@ TEST(Search, TiedPackagesAreConfoundedUnlessOneIsNeverLoaded) {
   World world = tied_to_torch("torchvision");
   world.unused = {"torchvision"};
   EXPECT_EQ(world.search().culprits.at(0).factor, "torch");
+}
+
+TEST(Search, AHintSavesTrialsAndAWrongOneCostsOne) {
+  const auto trials_with = [](const std::string& hint) {
+    World world{.result_at = [](const Point& point) { return bad_if(release(point, "f21") > 0); },
+                .hint = hint};
+    for (int index = 10; index < 42; ++index) world.last_release["f" + std::to_string(index)] = 1;
+    const Conclusion conclusion = world.search();
+    EXPECT_EQ(conclusion.culprits.size(), 1);
+    EXPECT_EQ(conclusion.culprits.at(0).factor, "f21");
+    return std::ssize(world.history);
+  };
+  EXPECT_LE(trials_with("f21"), trials_with("") - 4);
+  EXPECT_LE(trials_with("f30"), trials_with("") + 1);
 }
 
 }  // namespace

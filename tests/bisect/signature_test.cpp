@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "bisect/search/opening.hpp"
 #include "tests/support/made_series.hpp"
 
 namespace membisect {
@@ -15,6 +16,22 @@ TEST(Signature, IsCalibratedOnTheTwoEnds) {
   EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(13 * mib), {}));
   EXPECT_FALSE(find_signature(leaking(mib), leaking(0), {}));
   EXPECT_FALSE(find_signature(leaking(0), leaking(mib), {.metric = Metric::cpu_tensors}));
+}
+
+TEST(Opening, IsTheShortestThatShowsTheWholeGrowthAndSavesTime) {
+  const auto steps_for = [](const Trial& bad, std::int64_t steps) {
+    const Trial good = leaking(0, steps);
+    const auto opening = telling_opening(find_signature(good, bad, {}).value(), good, bad, {});
+    return opening ? opening->steps : 0;
+  };
+  EXPECT_EQ(steps_for(leaking(100 * kib, 2000), 2000), 64);
+  EXPECT_EQ(steps_for(leaking(100 * kib, 200), 200), 0);
+  const auto late = [](auto step) { return mib + 100 * kib * std::max<Bytes>(0, step - 1200); };
+  EXPECT_EQ(steps_for(made_trial(2000, late), 2000), 0);
+  const auto quickening = [](auto step) {
+    return mib + 10 * kib * step + mib * std::max<Bytes>(0, step - 1200);
+  };
+  EXPECT_EQ(steps_for(made_trial(2000, quickening), 2000), 0);
 }
 
 TEST(Signature, HeavierImportsAreNoDifference) {

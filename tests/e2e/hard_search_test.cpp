@@ -86,7 +86,58 @@ TEST_F(HardSearch, ADryRunPredictsTheTrialsAndExplainTellsOfEach) {
   EXPECT_EQ(result["evidence"][2]["why"], "gives the good side the other's calm");
 }
 
+// Its steps take long enough for an opening to be worth it.
+constexpr const char* paced_job = R"(import time, leaky, second
+for step in range(1000):
+    leaky.step()
+    if step > 900:
+        second.step()
+    time.sleep(0.004)
+)";
+
+TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {
+  write("job.py", paced_job);
+  const Output output =
+      membisect({"--json", "--no-diagnose", "--no-newest", "--good", "leaky==1.8,second==1.0", "--bad",
+                 "leaky==1.11,second==1.0", "--", "python", "job.py"});
+  EXPECT_THAT(output.errors, HasSubstr("the first 128 steps show it"));
+  EXPECT_THAT(output.errors, Not(HasSubstr("searching again")));
+  const Json result = Json::parse(output.out);
+  EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));
+  EXPECT_NEAR(result["culprits"][0]["bytes"].get<double>(), 50e6, 5e6);
+}
+
+using FullOpening = HardSearch;
+
+TEST_F(FullOpening, DoesNotClearALeakThatBeginsAfterIt) {
+  write("job.py", paced_job);
+  const Json result = search("leaky==1.8,second==1.0", "leaky==1.10,second==2.0", {"--no-newest"});
+  EXPECT_THAT(result["cleared"], Not(testing::Contains("second"))) << result.dump(1);
+  EXPECT_THAT(culprits_in(result), testing::Contains("leaky 1.8 -> 1.10"));
+}
+
+TEST_F(HardSearch, ANewEnvironmentBorrowsTheBytecodeOfPackagesThatDidNotChange) {
+  write_job("calm, second");
+  for (const char* environment : {"calm==1.0,second==1.0", "calm==1.0,second==2.0"})
+    std::ignore = membisect({"run", environment, "--no-diagnose", "--", "python", "job.py"});
+  std::map<std::string, std::vector<std::uintmax_t>> links;
+  for (const auto& entry : fs::recursive_directory_iterator(outside / "the cache/envs")) {
+    if (entry.path().extension() == ".pyc")
+      links[entry.path().stem().stem()].push_back(entry.hard_link_count());
+  }
+  EXPECT_THAT(links["calm"], ElementsAre(2, 2));
+  EXPECT_THAT(links["second"], ElementsAre(1, 1));
+}
+
 using FullHardSearch = FullTorch;
+
+TEST_F(FullHardSearch, TheLeaksOfNumpyAndAccelerateAreBothFound) {
+  take_job("regressions/sampled_shards.py");
+  const std::string base = torch("2.5.1");
+  EXPECT_THAT(culprits_in(bisect(base + ",numpy==2.2.6,accelerate==0.15.0",
+                                 base + ",numpy==2.3.1,accelerate==0.19.0")),
+              testing::UnorderedElementsAre("numpy 2.2.6 -> 2.3.0", "accelerate 0.16.0 -> 0.17.0"));
+}
 
 TEST_F(FullHardSearch, TransformersWasCuredInTwoSteps) {
   take_job("regressions/long_context.py");

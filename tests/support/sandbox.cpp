@@ -9,6 +9,7 @@ Sandbox::Sandbox() {
   outside = fs::canonical(mkdtemp(name.data()));
   folder = outside / "my project";
   fs::create_directories(folder);
+  variables.erase("PYTHONDONTWRITEBYTECODE");  // which images set, and which has each trial compile torch
   variables["MEMBISECT_CACHE"] = outside / "the cache";
   variables["UV_CACHE_DIR"] = outside / "uv";
   variables["UV_DEFAULT_INDEX"] = "file://" BUILD_DIR "/tests/index";

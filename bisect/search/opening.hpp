@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bisect/search/signature.hpp"
+
+namespace membisect {
+
+/// The first steps of both ends, which already differ as their whole runs do.
+struct Opening {
+  std::int64_t steps = 0;
+  std::string loop;  // its identity
+  Trial good;
+  Trial bad;
+  Signature signature;
+};
+
+/// The shortest that shows `whole`, with room to spare. Nothing unless it halves a trial, and saves seconds.
+std::optional<Opening> telling_opening(const Signature& whole, const Trial& good, const Trial& bad,
+                                       const Focus& focus);
+
+}  // namespace membisect
