@@ -26,7 +26,7 @@ add_executable(unit_tests
   harness/calibration_test.cpp harness/config_test.cpp harness/device_judge_test.cpp harness/index_test.cpp
   harness/containers_test.cpp harness/job_test.cpp harness/judge_test.cpp harness/placement_test.cpp
   harness/probe_test.cpp harness/process_test.cpp harness/store_test.cpp harness/trend_test.cpp
-  model/model_test.cpp support/generated_series.cpp
+  model/model_test.cpp probe/block_sizes_test.cpp support/generated_series.cpp
   ${PROJECT_SOURCE_DIR}/harness/probe/block_sizes.cpp)
 target_link_libraries(unit_tests PRIVATE bisect reports workloads harness_worker test_support rapidcheck SQLiteCpp)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 1800)
@@ -38,7 +38,7 @@ add_custom_command(OUTPUT index/made
 add_executable(e2e_tests
   e2e/bisect_test.cpp e2e/diagnosis_test.cpp e2e/disruption_test.cpp e2e/out_of_memory_test.cpp
   e2e/real_releases_test.cpp e2e/real_verdicts_test.cpp e2e/run_test.cpp e2e/runners_test.cpp e2e/safety_test.cpp
-  e2e/hard_search_test.cpp e2e/usage_test.cpp e2e/virtual_gpu_test.cpp support/rig.cpp index/made)
+  e2e/fault_test.cpp e2e/hard_search_test.cpp e2e/tutorial_test.cpp e2e/usage_test.cpp e2e/virtual_gpu_test.cpp support/rig.cpp index/made)
 target_link_libraries(e2e_tests PRIVATE test_support)
 target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(e2e_tests membisect membisect-worker)

@@ -23,8 +23,9 @@ inline Unavailable refusal(const std::string& installer, const ExitStatus& statu
   }
   if (status.stopped || status.signal != 0 ||
       mentions({"error sending request", "dns error", "server error", "timed out", "network timeout",
-                "connection reset", "error decoding response", "could not resolve host",
-                "couldn't resolve host", "could not connect", "couldn't connect"})) {
+                "too many requests", "end of file before", "connection reset", "error decoding response",
+                "could not resolve host", "couldn't resolve host", "could not connect",
+                "couldn't connect"})) {
     throw Failure(
         installer +
         " could not finish; check the network and the index settings, then run the same command again:\n" +

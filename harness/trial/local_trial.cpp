@@ -1,6 +1,5 @@
 #include "harness/trial/local_trial.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "harness/system/interrupt.hpp"
 #include "harness/trial/monitor.hpp"
 #include "harness/trial/tree_memory.hpp"
+#include "harness/trial/trial_log.hpp"
 #include "harness/verdict/exhaustion.hpp"
 #include "model/text.hpp"
 
@@ -220,21 +220,26 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
     command.environment["MEMBISECT_RECORDING"] = recording;
   }
 
-  const Descriptor log(plan.log, O_WRONLY | O_CREAT | O_APPEND);
+  const TrialLog log(plan.log);
   Monitor monitor(series_file, plan.limits, [&] { return gpu.has_gone_astray(); });
   const std::int64_t earlier_kills = kernel_oom_kills();
   const Seconds started = monotonic_seconds();
-  const ExitStatus status =
-      run_watched(command, log, log, [&](pid_t warden) { return monitor.poll(warden); });
+  const ExitStatus status = run_watched(command, log.file(), log.file(), [&](pid_t warden) {
+    log.hollow_out();
+    return monitor.poll(warden);
+  });
   const Seconds seconds = monotonic_seconds() - started;
   const auto stopped_for = monitor.finish();
+  log.close_up();
   // A machine that shuts down, or a job that is cancelled, signals its processes one by one. That is no
   // result.
   if (!status.stopped && (status.signal == SIGTERM || status.code == 128 + SIGTERM)) pause_for(1);
-  // The probe cannot report a full disk, and a series with holes must not be judged.
-  if (fs::space(plan.scratch).available < mib) {
+  // The probe cannot report a full disk, and a series with holes must not be judged. Nor is it a release's
+  // fault when it cannot print.
+  for (const fs::path& written : {plan.scratch, plan.log}) {
+    if (fs::space(written).available >= mib) continue;
     throw Failure(fmt::format("the disk of {} is full; free some space, then run the same command again",
-                              plan.scratch.string()));
+                              written.string()));
   }
 
   std::string series_text = read_file(series_file).value_or("") + gpu.lines_after();

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "harness/system/files.hpp"
+
+namespace membisect {
+
+/// The file that a program prints to. Of a long one, only the beginning and the end are kept.
+class TrialLog {
+ public:
+  explicit TrialLog(fs::path path);
+
+  [[nodiscard]] const Descriptor& file() const { return file_; }
+
+  /// While the program runs: gives the middle's disk back, where the file system can.
+  void hollow_out() const;
+
+  /// Once it has ended: puts a line in the middle's place.
+  void close_up() const;
+
+ private:
+  fs::path path_;
+  Descriptor file_;
+};
+
+}  // namespace membisect
