@@ -38,6 +38,11 @@ function(membisect_part name)
   add_library(${name} STATIC ${PART_SOURCES})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${PART_USES} PRIVATE fmt::fmt ${PART_PRIVATE})
+  # Only the parts and what links them: the probe is loaded into programs that have no sanitizer.
+  if(MEMBISECT_SANITIZE)
+    target_compile_options(${name} PUBLIC -fsanitize=${MEMBISECT_SANITIZE} -fno-sanitize-recover=all -g1)
+    target_link_options(${name} PUBLIC -fsanitize=${MEMBISECT_SANITIZE})
+  endif()
 endfunction()
 
 add_subdirectory(model)

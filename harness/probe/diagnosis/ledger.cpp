@@ -41,13 +41,16 @@ void Ledger::enter(const void* address, Block block) {
 
 void Ledger::note_request(Site site, std::size_t size) {
   Account& account = accounts_[site];
-  account.most = std::max<std::int64_t>(account.most, account.live);
-  if (size <= account.largest_block) return;
+  const std::int64_t live = account.live;
+  for (std::int64_t most = account.most; live > most && !account.most.compare_exchange_weak(most, live);) {
+  }
+  if (size <= account.largest_block || !naming_.try_lock()) return;
   account.largest_block = size;
   const auto [path, function] = current_callee();
   const char* library = strstr(path, "-packages/");
   snprintf(account.callee.data(), account.callee.size(), *path == '\0' ? "%s%s" : "%s:%s",
            library == nullptr ? path : strchr(library, '/') + 1, function);
+  naming_.unlock();
 }
 
 void Ledger::add(const void* block, std::size_t size) {

@@ -70,7 +70,10 @@ class Ledger {
   /// Has a block count for the line that allocated another, of which it is a copy.
   void inherit(const void* copy, const void* original);
 
-  void restart_after_fork() { blocks_.unlock_after_fork(); }
+  void restart_after_fork() {
+    blocks_.unlock_after_fork();
+    naming_.unlock();
+  }
 
  private:
   static constexpr std::int64_t most_times_expected = 3;
@@ -79,8 +82,8 @@ class Ledger {
     std::atomic<std::int64_t> live{0};
     std::atomic<std::int64_t> early{0};
     std::int64_t at_opening = 0;
-    std::int64_t most = 0;
-    std::size_t largest_block = 0;
+    std::atomic<std::int64_t> most{0};
+    std::atomic<std::size_t> largest_block{0};
     std::array<char, 200> callee{};
   };
   struct Block;
@@ -99,6 +102,7 @@ class Ledger {
   std::atomic<std::int64_t> total_{0};
   std::atomic<std::int64_t> level_{0};
   void (*on_level_)(std::int64_t) = nullptr;
+  SpinLock naming_;  // of a callee
   BlockSizes blocks_;
   std::array<Account, most_sites> accounts_{};
 };
