@@ -40,11 +40,17 @@ def program_in(files):
     ]
 
 
-def watch(command, folder, files, seconds):
-    started, size, used, lines = time.monotonic(), None, 0, []
+def watch(command, folder, files, seconds, restarts=False):
+    """Shrink Ray has a race between a project's files. Started again, it carries on from them."""
+    started, size, used, before, lines = time.monotonic(), None, 0, 0, []
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    while process.poll() is None and time.monotonic() - started < seconds:
-        used = max(used, processor_seconds(process.pid))
+    while time.monotonic() - started < seconds:
+        if process.poll() and restarts:
+            print(f"it exited with {process.returncode}, and starts again")
+            before, process = used, subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        elif process.returncode is not None:
+            break
+        used = max(used, before + processor_seconds(process.pid))
         with contextlib.suppress(OSError):
             lines = program_in(files()) or lines
         if lines and size != (size := (len(lines), len("\n".join(lines)))):
@@ -87,9 +93,9 @@ def main(seconds, shrinkray=None):
             return watch(command, project, lambda: top.glob("bundle/repro.py"), float(seconds))
         test = [sys.executable, HERE / "shrinkray_test.py", BUILD / "lib/membisect/warden"]
         test += [bad / "bin/python", good / "bin/python", data]
-        command = [shrinkray, "--ui=basic", "--input-type=arg", "--timeout=60", "--no-history"]
+        command = [shrinkray, "--ui=basic", "--input-type=arg", "--timeout=60", "--no-history", "--no-llm"]
         command += [f"--parallelism={len(os.sched_getaffinity(0))}", shlex.join(map(str, test)), project]
-        return watch(command, top, lambda: project.rglob("*.py"), float(seconds))
+        return watch(command, top, lambda: project.rglob("*.py"), float(seconds), restarts=True)
 
 
 if __name__ == "__main__":

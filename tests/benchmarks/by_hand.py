@@ -1,0 +1,176 @@
+"""Bisects the public regressions in two ways: by_hand.py MEMBISECT FOLDER [hand|membisect] [CASE...].
+
+By hand, each step is a fresh uv environment and a whole run, which is bad if its peak RSS is nearer to the
+bad end's. The factors are changed one at a time until a run is bad, and then its releases are halved.
+
+Cold, each way starts with empty caches in FOLDER, which its cases then share. Warm, it has what it left
+there, but no stored trial. Each way needs 30 GB.
+"""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+UV = ROOT / "build/tools/bin/uv"
+PYTHON = "/usr/bin/python3"
+
+# The program, what both ends have, the good and bad release of each factor, and the right answer.
+CASES = [
+    ("priority_sampling", "", {"tqdm": "4.66.1 4.67.1", "numpy": "2.2.1 2.3.1"}, "numpy 2.2.6 2.3.0"),
+    ("rendered_text", "", {"numpy": "1.24.4 1.26.4", "pillow": "9.3.0 10.1.0"}, "pillow 9.5.0 10.0.0"),
+    ("checkpointed_blocks", "numpy==1.26.4", {"torch": "2.0.0 2.5.1"}, "torch 2.0.1 2.1.0"),
+    ("attention_dropout", "numpy==1.26.4", {"torch": "2.3.1 2.5.1"}, "torch 2.4.1 2.5.0"),
+    ("frequent_saves", "numpy==1.26.4", {"torch": "2.3.1 2.5.1"}, "torch 2.4.1 2.5.0"),
+    (
+        "partial_epochs",
+        "numpy==1.26.4",
+        {"torch": "2.4.1 2.5.1", "accelerate": "0.14.0 1.3.0", "tqdm": "4.66.1 4.67.1"},
+        "accelerate 0.16.0 0.17.0",
+    ),
+    (
+        "long_context",
+        "numpy==1.26.4 torch==2.1.2",
+        {"transformers": "4.36.2 4.38.2"},
+        "transformers 4.37.2 4.38.0",
+    ),
+    (
+        "eval_workers",
+        "numpy==1.26.4 torch==2.5.1 accelerate==1.7.0",
+        {"transformers": "4.55.4 4.53.3"},
+        "transformers 4.55.0 4.54.1",
+    ),
+]
+
+
+def program(name):
+    return ROOT / f"workloads/regressions/{name}.py"
+
+
+def pins(common, point):
+    return [*common.split(), *(f"{name}=={version}" for name, version in point.items())]
+
+
+def ends(factors):
+    return [{name: both.split()[side] for name, both in factors.items()} for side in (0, 1)]
+
+
+def releases(package, good, bad):
+    """From the good one to the bad one. The time of this is not counted."""
+    command = [UV.with_name("pip"), "index", "versions", package]
+    listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    known = listed.split("Available versions: ")[1].splitlines()[0].split(", ")
+    if known.index(good) > known.index(bad):
+        known.reverse()
+    return known[known.index(good) : known.index(bad) + 1]
+
+
+class ByHand:
+    def __init__(self, folder, name, common):
+        self.venv, self.name, self.common = folder / "venv", name, common
+        self.trials = self.installing = self.running = 0
+
+    def peak_rss(self, point):
+        """As /usr/bin/time gives it; nothing if the release does not install or run."""
+        self.trials += 1
+        started = time.monotonic()
+        subprocess.run([UV, "venv", "-q", "--clear", "--python", PYTHON, self.venv], check=True)
+        install = subprocess.run([UV, "pip", "install", "-q", "-p", self.venv, *pins(self.common, point)])
+        installed = time.monotonic()
+        self.installing += installed - started
+        if install.returncode != 0:
+            return None
+        command = [self.venv / "bin/python", program(self.name)]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        self.running += time.monotonic() - installed
+        print(f"  {point}: {usage.ru_maxrss >> 10} MiB, status {status}", file=sys.stderr)
+        return None if status else usage.ru_maxrss
+
+    def search(self, factors):
+        good, bad = ends(factors)
+        low, high = self.peak_rss(good), self.peak_rss(bad)
+        if not low or not high or high <= low:
+            return "none: the bad end's peak is no higher"
+
+        def is_bad(point):
+            peak = high if point == bad else self.peak_rss(point)
+            return peak and peak > (low + high) / 2
+
+        factor = next((name for name in factors if is_bad({**good, name: bad[name]})), None)
+        if factor is None:
+            return "none: no factor is bad alone"
+        left = releases(factor, good[factor], bad[factor])
+        while len(left) > 2:
+            middle = len(left) // 2
+            result = is_bad({**good, factor: left[middle]})
+            if result is None:
+                del left[middle]
+            else:
+                left = left[: middle + 1] if result else left[middle:]
+        return f"{factor} {left[0]} {left[1]}"
+
+
+def by_hand(_, folder, name, common, factors):
+    way = ByHand(folder, name, common)
+    return way.search(factors), way.trials, way.installing + way.running, way.installing, way.running
+
+
+def by_membisect(membisect, folder, name, common, factors):
+    """It is asked only for what the other way gives: no line, newest release or reproducer."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        timed = Path(scratch, "uv")
+        timed.write_text(f'#!/bin/bash\nTIMEFORMAT=%R\n{{ time "{UV}" "$@" 2>&3; }} 3>&2 2>>"$0.seconds"\n')
+        timed.chmod(0o755)
+        good, bad = (",".join(["python=3.11", *pins(common, end)]) for end in ends(factors))
+        command = [membisect, "--json", "--state", scratch + "/state", "--good", good, "--bad", bad]
+        command += ["--no-diagnose", "--no-newest", "--no-reduce", "--", "python", program(name).name]
+        path = f"{scratch}:{Path(PYTHON).parent}:{os.environ['PATH']}"
+        started = time.monotonic()
+        ran = subprocess.run(
+            command, stdout=subprocess.PIPE, cwd=program(name).parent, env={**os.environ, "PATH": path}
+        )
+        seconds = time.monotonic() - started
+        result = json.loads(ran.stdout)
+        installing = sum(map(float, Path(scratch, "uv.seconds").read_text().split()))
+        (running,) = (
+            sqlite3.connect(scratch + "/state/results.db")
+            .execute("SELECT sum(seconds) FROM trials")
+            .fetchone()
+        )
+    answer = "; ".join(f"{each['factor']} {each['good']} {each['bad']}" for each in result["culprits"])
+    return answer or "none: " + result["outcome"], result["trials"], seconds, installing, running
+
+
+def main(membisect, folder, *chosen):
+    ways = {"hand": by_hand, "membisect": by_membisect}
+    cases = [case for case in CASES if case[0] in chosen] or CASES
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("FONT", "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf")
+    print(
+        "| Way | Caches | Program | Answer | Trials | Seconds | in uv | in the workload | Else, ms a trial |"
+    )
+    print("|---" * 9 + "|")
+    for way in [name for name in ways if name in chosen] or ways:
+        own = Path(tempfile.mkdtemp(dir=folder)).resolve()
+        os.environ.update(UV_CACHE_DIR=str(own / "uv"), MEMBISECT_CACHE=str(own / "cache"))
+        for caches in ("cold", "warm"):
+            for name, common, factors, truth in cases:
+                answer, trials, seconds, installing, running = ways[way](
+                    Path(membisect).resolve(), own, name, common, factors
+                )
+                cells = [way, caches, name, "right" if answer == truth else answer, str(trials)]
+                cells += [f"{each:.1f}" for each in (seconds, installing, running)]
+                cells.append(f"{1000 * (seconds - installing - running) / trials:.0f}")
+                print(f"| {' | '.join(cells)} |", flush=True)
+        shutil.rmtree(own)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
