@@ -43,9 +43,7 @@ std::optional<std::int64_t> steps_wanted(const Limits& limits) {
                          : std::nullopt;
 }
 
-}  // namespace
 
-bool is_recording(const fs::path& file) { return start_of(file).starts_with(recording::file_magic); }
 
 recording::Outline checked_outline(const fs::path& file, const std::string& name) {
   try {
@@ -56,6 +54,10 @@ recording::Outline checked_outline(const fs::path& file, const std::string& name
                                  is_newer ? "upgrade membisect" : "copy it again, or record it anew"));
   }
 }
+
+}  // namespace
+
+bool is_recording(const fs::path& file) { return start_of(file).starts_with(recording::file_magic); }
 
 Workload replay_of(Workload workload, const Limits& limits, const fs::path& state, Progress& progress) {
   const std::string& name = workload.recording;

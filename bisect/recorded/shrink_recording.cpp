@@ -86,7 +86,7 @@ class RecordingShrinker {
     const std::int64_t steps = std::max<std::int64_t>(steps_, 1);
     const std::int64_t measured = is_peak ? 1 : steps - steps / 2;
     const double limit =
-        (sighting.good + 0.4 * (sighting.bad - sighting.good)) * static_cast<double>(measured);
+        (sighting.good + limit_share * (sighting.bad - sighting.good)) * static_cast<double>(measured);
     return {symptom_.original().metric, is_peak, steps, std::llround(limit)};
   }
 
@@ -99,7 +99,7 @@ class RecordingShrinker {
                       std::clamp(deadline_ - monotonic_seconds(), 0.1, timeout_)};
     const auto sighting = tester_.test({program}, terms)[0];
     const bool is_steeper =
-        sighting && symptom_.course() == Course::climb && best_.bad > 0 && sighting->bad > 1.25 * best_.bad;
+        sighting && symptom_.course() == Course::climb && best_.bad > 0 && sighting->bad > most_steepening * best_.bad;
     if (!sighting || is_steeper) return false;
     chosen_ = chosen;
     best_ = *sighting;

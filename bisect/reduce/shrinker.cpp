@@ -98,7 +98,7 @@ void Shrinker::adopt(Draft draft, const Sighting& sighting) {
 /// With no good side to show it, a climb that has become steeper is one of the reducer's own making.
 bool Shrinker::is_acceptable(const std::optional<Sighting>& sighting) const {
   return sighting && (symptom_.has_good_side() || symptom_.course() != Course::climb ||
-                      sighting->bad < 1.25 * sighting_.bad);
+                      sighting->bad < most_steepening * sighting_.bad);
 }
 
 void Shrinker::observe() {

@@ -20,6 +20,12 @@ struct Sighting {
   Seconds seconds = 0;
 };
 
+/// Where a reproducer's limit lies, on the way from the good figure to the bad one.
+constexpr double limit_share = 0.4;
+
+/// A climb that has become this much steeper may be of the reducer's own making.
+constexpr double most_steepening = 1.25;
+
 /// Tells whether another program shows an exhibit's finding. `loop` names that program's steps.
 class Symptom {
  public:
