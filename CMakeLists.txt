@@ -45,6 +45,12 @@ function(membisect_part name)
   endif()
 endfunction()
 
+if(SKBUILD AND NOT EXISTS ${PROJECT_SOURCE_DIR}/build/nvidia-headers/headers.txt)
+  # pip builds without ci/setup. If this fails, all but the virtual GPU is built.
+  execute_process(COMMAND ${Python_EXECUTABLE} harness/virtual_gpu/fetch_headers.py build/nvidia-headers
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
+
 add_subdirectory(model)
 add_subdirectory(harness)
 add_subdirectory(workloads)
@@ -54,6 +60,8 @@ add_subdirectory(cli)
 # Little time is spent in these, and their libraries' templates are slow to optimise.
 target_compile_options(reports PRIVATE -O1)
 target_compile_options(membisect PRIVATE -O1)
+
+include(packaging/install.cmake)
 
 if(MEMBISECT_TESTS)
   enable_testing()

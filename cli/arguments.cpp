@@ -6,22 +6,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "cli/completion.hpp"
+#include "cli/examples.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
-
-constexpr const char* examples = R"(
-ENV is PACKAGE==VERSION,... or a name in membisect.toml, a venv or conda prefix, or 'current'.
-Add gpu=a100 for a card, or write a100-cu128 for that card and the newest torch built for that CUDA.
-
-Examples:
-  membisect --good 4090-cu124 --bad a100-cu128 -- python train.py
-  membisect --good numpy==2.2.6 --bad numpy==2.3.1 -- python sample.py
-  membisect --good ~/venvs/old --bad ~/venvs/new -- python train.py
-  membisect run current -- python train.py
-  membisect report)";
 
 std::optional<std::int64_t> parse_count(std::string_view text) {
   std::int64_t count = 0;
@@ -53,9 +44,15 @@ void add_runner_option(CLI::App& app, Arguments& arguments) {
   app.add_option("--runner", arguments.runner, "Use only this runner of membisect.toml, or 'local'");
 }
 
+void add_trust_option(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--trust-urls", arguments.trusts_urls,
+               "Install from the URLs and indexes that an ENV's file names");
+}
+
 void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_output_options(app, arguments);
   add_runner_option(app, arguments);
+  add_trust_option(app, arguments);
   app.add_flag("--network", arguments.network, "Let the workload use the network in a container");
   Limits& limits = arguments.limits;
   app.add_option(
@@ -84,7 +81,6 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
         limits.step_file = place.substr(0, place.rfind(':'));
       },
       "The loop to count as a step, as FILE:LINE");
-  app.footer(examples);
 }
 
 void add_bundle_options(CLI::App& app, Arguments& arguments) {
@@ -161,6 +157,8 @@ void add_bisect(CLI::App& app, Arguments& arguments) {
       .add_option("--images", arguments.images, "The images to search, oldest first; a tag may have * in it")
       ->delimiter(',')
       ->allow_extra_args(false);
+  add_quantity(bisect, "--peak-gap", arguments.peak_gap, parse_size, "2M",
+               "Follow a peak that is higher by this much, in place of the usual margin");
   add_search_options(bisect, arguments.search);
   bisect.add_flag("--dry-run", arguments.dry_run,
                   "Say what differs and what the search would cost, and run nothing");
@@ -209,14 +207,32 @@ void add_report(CLI::App& app, Arguments& arguments) {
 }
 
 void add_env(CLI::App& app, Arguments& arguments) {
-  CLI::App& env = *app.add_subcommand("env", "Look at environments")->require_subcommand(1);
+  CLI::App& env = *app.add_subcommand("env", "Look at environments, and free the disk that they take")
+                       ->require_subcommand(1);
   CLI::App& show = *env.add_subcommand("show", "Say what an ENV means, and install nothing");
   show.callback([&arguments] { arguments.subcommand = Subcommand::env_show; });
   show.add_option("ENV", arguments.environment, "The environment")->required();
   show.add_flag("--containerfile", arguments.containerfile, "Print the recipe for an image of it");
+  show.add_flag("--resolve", arguments.resolves, "For a file: what would be installed, not what it says");
+  add_trust_option(show, arguments);
   add_runner_option(show, arguments);
-  add_output_options(show, arguments);
-  add_output_options(env, arguments);
+
+  CLI::App& list = *env.add_subcommand("list", "List what is in the cache, with sizes");
+  list.callback([&arguments] { arguments.subcommand = Subcommand::env_list; });
+
+  CLI::App& prune = *env.add_subcommand("prune", "Remove from the cache what is not in use");
+  prune.callback([&arguments] { arguments.subcommand = Subcommand::env_prune; });
+  add_quantity(prune, "--to", arguments.prune_to, parse_size, "10G", "Stop when the cache is this small");
+  add_quantity(prune, "--unused", arguments.unused_days, parse_count, "30",
+               "Only what has not been used for this many days");
+  prune.add_flag("--downloads", arguments.prunes_downloads, "Also clear the caches of uv and micromamba")
+      ->excludes(prune.add_flag("--dry-run", arguments.dry_run, "Say what would go, and remove nothing"));
+  for (CLI::App* each : {&show, &list, &prune, &env}) add_output_options(*each, arguments);
+}
+
+void add_init(CLI::App& app, Arguments& arguments) {
+  app.add_subcommand("init", "Write a first membisect.toml, for the command after --")
+      ->callback([&arguments] { arguments.subcommand = Subcommand::init; });
 }
 
 void add_doctor(CLI::App& app, Arguments& arguments) {
@@ -229,9 +245,9 @@ void add_doctor(CLI::App& app, Arguments& arguments) {
 }
 
 /// Puts the subcommand first, where the parser wants it, and supplies the default one.
-void lead_with_subcommand(std::vector<std::string>& words) {
-  const std::vector<std::string> names{"bisect",  "run",    "reduce", "record", "matrix",
-                                       "inspect", "report", "env",    "doctor"};
+void lead_with_subcommand(std::vector<std::string>& words, const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* subcommand : app.get_subcommands({})) names.push_back(subcommand->get_name());
   std::size_t at = 0;
   while (at < words.size() &&
          (words[at] == "--json" || words[at].starts_with("--state") || words[at].starts_with("--config"))) {
@@ -264,16 +280,6 @@ void lead_with_subcommand(std::vector<std::string>& words) {
 
 std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   Arguments arguments;
-  if (const auto divider = std::ranges::find(words, "--"); divider != words.end()) {
-    arguments.command.assign(divider + 1, words.end());
-    words.erase(divider, words.end());
-  }
-  if (words.empty())
-    throw UsageError(
-        "give two environments, as in: membisect --good ENV --bad ENV -- python train.py (see membisect "
-        "--help)");
-  lead_with_subcommand(words);
-
   CLI::App app("Names the package and release that make a program's memory grow.", "membisect");
   app.set_version_flag("--version", "membisect " MEMBISECT_VERSION);
   app.require_subcommand(1);
@@ -286,7 +292,26 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   add_report(app, arguments);
   add_env(app, arguments);
   add_doctor(app, arguments);
-  app.footer(examples);
+  add_init(app, arguments);
+  std::string shell;
+  app.add_subcommand("completion", "Print the completion script for a shell")
+      ->add_option("SHELL", shell, "bash, zsh or fish")
+      ->required();
+  add_examples(app);
+
+  if (!words.empty() && words[0] == complete_word) {
+    fmt::print("{}", completions_of(app, {words.begin() + 1, words.end()}));
+    return std::nullopt;
+  }
+  if (const auto divider = std::ranges::find(words, "--"); divider != words.end()) {
+    arguments.command.assign(divider + 1, words.end());
+    words.erase(divider, words.end());
+  }
+  if (words.empty())
+    throw UsageError(
+        "give two environments, as in: membisect --good ENV --bad ENV -- python train.py (see membisect "
+        "--help)");
+  lead_with_subcommand(words, app);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
@@ -299,7 +324,9 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
     }
     throw UsageError(fmt::format("{}; see membisect {} --help", error.what(), words[0]));
   }
-  return arguments;
+  if (!app.got_subcommand("completion")) return arguments;
+  fmt::print("{}", completion_script(shell));
+  return std::nullopt;
 }
 
 bool asks_for_git_bisect(const std::vector<std::string>& words) {

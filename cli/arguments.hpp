@@ -21,7 +21,10 @@ enum class Subcommand : std::uint8_t {
   record,
   inspect,
   matrix,
-  reduce
+  reduce,
+  env_list,
+  env_prune,
+  init
 };
 
 struct Arguments {
@@ -41,6 +44,7 @@ struct Arguments {
   std::string good;
   std::string bad;
   std::optional<Metric> metric;
+  Bytes peak_gap = 0;
   bool fresh = false;
   std::vector<std::string> images;
   SearchOptions search;
@@ -63,9 +67,15 @@ struct Arguments {
   std::optional<std::int64_t> id;
   bool offline = false;
   bool containerfile = false;
+  bool resolves = false;
+  bool trusts_urls = false;
+
+  std::optional<Bytes> prune_to;
+  std::optional<std::int64_t> unused_days;
+  bool prunes_downloads = false;
 };
 
-/// Nothing when the help or the version was asked for, and has been printed.
+/// Nothing when the help, the version or a completion was asked for, and has been printed.
 std::optional<Arguments> parse_arguments(std::vector<std::string> words);
 
 /// Known apart from parsing, because it also changes the exit code of a usage error.

@@ -17,7 +17,8 @@ int bisect_command(const Arguments& arguments) {
                         arguments.metric,
                         arguments.fresh,
                         !arguments.no_diagnose,
-                        arguments.gpus};
+                        arguments.gpus,
+                        arguments.peak_gap};
   options.search = arguments.search;
   options.search.repositories.insert(config.repositories.begin(), config.repositories.end());
   check_bundle_folder(arguments);

@@ -78,12 +78,14 @@ std::vector<std::string> command_to_repeat(const std::string& good, const std::s
   add("--good", good);
   add("--bad", bad);
   add("--metric", arguments.metric ? std::string(name_of(*arguments.metric)) : "");
+  add("--peak-gap", arguments.peak_gap > 0 ? std::to_string(arguments.peak_gap) : "");
   add("--steps", number(arguments.limits.steps));
   add("--step", arguments.limits.step_loop);
   add("--duration", number(arguments.limits.duration));
   add("--memory-limit", number(arguments.limits.memory));
   add("--images", fmt::format("{}", fmt::join(arguments.images, ",")));
   if (arguments.gpus == GpuChoice::virtual_only) words.emplace_back("--virtual");
+  if (arguments.trusts_urls) words.emplace_back("--trust-urls");
   add("--workload", workload.recording);
   if (workload.recording.empty()) {
     words.emplace_back("--");

@@ -22,6 +22,9 @@ int matrix_command(const Arguments& arguments);
 int inspect_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int env_show_command(const Arguments& arguments);
+int env_list_command(const Arguments& arguments);
+int env_prune_command(const Arguments& arguments);
+int init_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 
 }  // namespace membisect

@@ -12,9 +12,9 @@ int dispatch(const std::vector<std::string>& words) {
   const auto arguments = parse_arguments(words);
   if (!arguments) return exit_code::answered;
   catch_interrupts();
-  constexpr std::array commands{bisect_command,   run_command,    report_command,
-                                env_show_command, doctor_command, record_command,
-                                inspect_command,  matrix_command, reduce_command};
+  constexpr std::array commands{bisect_command, run_command,      report_command,    env_show_command,
+                                doctor_command, record_command,   inspect_command,   matrix_command,
+                                reduce_command, env_list_command, env_prune_command, init_command};
   return commands.at(static_cast<std::size_t>(arguments->subcommand))(*arguments);
 }
 

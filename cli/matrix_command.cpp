@@ -223,6 +223,7 @@ class MatrixRun {
       for_bundle.out = history_.bundle_of(night);
       for_bundle.limits = follow_up.options->limits;
       for_bundle.metric = follow_up.options->metric;
+      for_bundle.peak_gap = follow_up.options->peak_gap;
       for_bundle.gpus = follow_up.options->gpus;
       Bench bench(settings_.workload_of(cell), settings_.resources, store_, progress_);
       night.bisect = bisect_and_store(*follow_up.options, for_bundle, bench, store_, progress_).stored.id;

@@ -8,6 +8,7 @@
 #include "reports/terminal_progress.hpp"
 #include "workloads/fidelity.hpp"
 #include "workloads/recording/file.hpp"
+#include "workloads/recording/outline.hpp"
 #include "workloads/replay.hpp"
 
 namespace membisect {

@@ -5,6 +5,7 @@
 
 #include "harness/config/env_text.hpp"
 #include "harness/config/workload_choice.hpp"
+#include "harness/environments/cache_upkeep.hpp"
 #include "model/errors.hpp"
 #include "reports/json_report.hpp"
 #include "reports/terminal_progress.hpp"
@@ -14,8 +15,11 @@
 namespace membisect {
 
 Config load_config(const Arguments& arguments) {
-  return arguments.config.empty() ? find_config(std::filesystem::current_path())
-                                  : read_config(arguments.config);
+  cache_limit();  // a mistake in it is told before anything is built
+  Config config =
+      arguments.config.empty() ? find_config(std::filesystem::current_path()) : read_config(arguments.config);
+  config.trusts_urls = arguments.trusts_urls;
+  return config;
 }
 
 Workload workload_of(const Arguments& arguments, const Config& config) {

@@ -43,6 +43,7 @@ struct PackageRequest {
   std::string place;  // where it was written, for messages
 };
 
+struct Description;
 struct Lock;
 
 /// An ENV as the user wrote it.
@@ -58,6 +59,7 @@ struct EnvSpec {
   std::string rev;
   std::string index;                     // tried first, for pre-releases too
   std::shared_ptr<const Lock> resolved;  // the software that it meant on an earlier day, and is to mean again
+  std::shared_ptr<const Description> described;  // when a file is the base
 };
 
 struct CondaPackage {

@@ -13,6 +13,9 @@ namespace {
 
 bool is_capable_terminal() {
   const char* kind = std::getenv("TERM");
+  // There is no colour to leave out, but those who ask for none want plain text.
+  const char* plain = std::getenv("NO_COLOR");
+  if (plain != nullptr && *plain != '\0') return false;
   return isatty(STDERR_FILENO) != 0 && kind != nullptr && std::string_view(kind) != "dumb";
 }
 

@@ -299,8 +299,9 @@ std::string text_of_environment(const std::string& document) {
     Names entries;
     if (key == "schema" || value.is_null()) continue;
     for (const auto& [name, entry] : value.items())
-      entries.push_back((name.empty() ? "" : name + " ") +
-                        (entry.is_string() ? entry.get<std::string>() : entry.dump()));
+      entries.push_back((value.is_object() ? name + " " : "") + (entry.is_string() ? entry.get<std::string>()
+                                                                 : entry.is_null() ? "(any version)"
+                                                                                   : entry.dump()));
     rows.add(key, join(entries, "\n"));
   }
   return rows.text();

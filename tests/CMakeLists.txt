@@ -38,9 +38,10 @@ add_custom_command(OUTPUT index/made
 add_executable(e2e_tests
   e2e/bisect_test.cpp e2e/diagnosis_test.cpp e2e/disruption_test.cpp e2e/out_of_memory_test.cpp
   e2e/real_releases_test.cpp e2e/real_verdicts_test.cpp e2e/run_test.cpp e2e/runners_test.cpp e2e/safety_test.cpp
-  e2e/fault_test.cpp e2e/hard_search_test.cpp e2e/tutorial_test.cpp e2e/usage_test.cpp e2e/virtual_gpu_test.cpp support/rig.cpp index/made)
+  e2e/cache_test.cpp e2e/fault_test.cpp e2e/first_use_test.cpp e2e/hard_search_test.cpp e2e/tutorial_test.cpp
+  e2e/usage_test.cpp e2e/virtual_gpu_test.cpp support/rig.cpp index/made)
 target_link_libraries(e2e_tests PRIVATE test_support)
-target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}")
+target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" CMAKE_PROGRAM="${CMAKE_COMMAND}")
 add_dependencies(e2e_tests membisect membisect-worker)
 # Beside the suites that are named for it, the slowest of some others wait for ci/test --full.
 string(JOIN ":" slow *Full* Runner/NumpyThrough.*/Ssh Runner/NumpyThrough.*/Slurm Verdicts.ASumOfLosses*
@@ -54,3 +55,4 @@ add_subdirectory(matrix)
 add_subdirectory(recording)
 add_subdirectory(reduce)
 add_subdirectory(snapshot)
+add_subdirectory(pasted)

@@ -130,6 +130,15 @@ class Reader : TomlReader {
   Config config_;
 };
 
+const char* remedy_for_syntax(std::string_view line) {
+  if (contains(line, "\u00A0")) return "replace the no-break spaces in that line by plain ones";
+  if (contains(line, "\u201C") || contains(line, "\u2018"))
+    return "replace the curly quotes by straight ones";
+  if (trimmed(line).starts_with("```")) return "remove Markdown's fences";
+  const bool is_prose = !trimmed(line).empty() && line.find_first_of("=[]\"") == std::string_view::npos;
+  return is_prose ? "put # before a title or a note" : "correct that line";
+}
+
 }  // namespace
 
 Config read_config(const fs::path& file) {
@@ -138,9 +147,11 @@ Config read_config(const fs::path& file) {
   try {
     return Reader(file).read(toml::parse(*text));
   } catch (const toml::parse_error& error) {
-    throw UsageError(fmt::format("{}:{}:{}: this is not valid TOML ({}); correct that line", file.string(),
-                                 error.source().begin.line, error.source().begin.column,
-                                 error.description()));
+    const auto [line, column] = error.source().begin;
+    const auto lines = split(*text, '\n');
+    throw UsageError(fmt::format("{}:{}:{}: this is not valid TOML ({}); {}", file.string(), line, column,
+                                 error.description(),
+                                 remedy_for_syntax(line - 1 < lines.size() ? lines[line - 1] : "")));
   }
 }
 

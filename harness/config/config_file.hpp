@@ -39,7 +39,8 @@ struct Config {
   std::vector<Runner> runners;  // in the order of the file
   std::vector<std::vector<std::string>> image_orders;
   std::optional<MatrixTable> matrix;
-  Settings repositories;  // by factor
+  Settings repositories;     // by factor
+  bool trusts_urls = false;  // in pasted files; only the command line can say so
 };
 
 Config read_config(const std::filesystem::path& file);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <regex>
 
+#include "harness/config/env_file.hpp"
 #include "harness/system/files.hpp"
 #include "harness/system/installation.hpp"
 #include "model/errors.hpp"
@@ -29,6 +30,16 @@ fs::path python_in(const fs::path& prefix) {
   return {};
 }
 
+bool is_name_of_text_file(const fs::path& name) {
+  return name.has_extension() &&
+         contains(" .txt .md .yml .yaml .log ", " " + name.extension().string() + " ");
+}
+
+bool is_text_file(const std::string& name) {
+  std::error_code unreadable;
+  return is_name_of_text_file(name) && fs::is_regular_file(expand_home(name), unreadable);
+}
+
 EnvSpec base_named(const std::string& name, const Config& config, const std::string& place) {
   if (const auto defined = config.environments.find(name); defined != config.environments.end())
     return defined->second;
@@ -49,13 +60,11 @@ EnvSpec base_named(const std::string& name, const Config& config, const std::str
     problem =
         fmt::format("the folder {} has no bin/python; give the top folder of a venv or conda prefix", name);
   } else if (fs::exists(path, unreadable)) {
-    problem = fmt::format(
-        "{} is a file, which this version cannot read as an ENV; list the packages as PACKAGE==VERSION",
-        name);
-  } else if (contains(name, "/")) {
-    problem = fmt::format("there is no folder {}; check the path", name);
+    return env_in_file(path, config, place);
+  } else if (contains(name, "/") || is_name_of_text_file(name)) {
+    problem = fmt::format("there is no file or folder {}; check the path", name);
   } else if (std::smatch parts;
-             std::regex_match(name, parts, std::regex(R"((.+?)(?:x(\d+))?-cu(\d\d)(\d))"))) {
+             std::regex_match(name, parts, std::regex(R"((.+?)(?:x(\d\d?))?-cu(\d\d)(\d))"))) {
     EnvSpec spec;
     set_key(spec, "gpu", parts[1], place);
     set_key(spec, "cuda", parts.format("$3.$4"), place);
@@ -155,6 +164,10 @@ void set_key(EnvSpec& spec, const std::string& key, const std::string& value, co
     if (value.starts_with('-') || (!is_file && !is_made_of(value, "._-/:@")))
       fail(fmt::format("'{}' is no image; write one such as image=ubuntu:24.04", value));
     spec.image = value;
+  } else if (key == "gpu" && value == "none") {
+    spec.gpu.clear();
+  } else if (key != "gpu" && is_gpu_factor(key) && value == "any") {
+    spec.gpu.erase(key);
   } else if (is_gpu_factor(key)) {
     if (const std::string problem = problem_with_gpu_value(key, value); !problem.empty()) fail(problem);
     spec.gpu[key] = value;
@@ -213,7 +226,8 @@ EnvSpec parse_env(const std::string& text, const Config& config, const std::stri
                               !contains(items.back(), "]");
     const bool starts_item = !is_in_extras && (piece.find_first_of("=<>[") != std::string::npos) &&
                              std::isalnum(static_cast<unsigned char>(piece[0])) != 0;
-    if (std::exchange(is_first, false) && (!starts_item || !python_in(piece).empty())) {
+    if (std::exchange(is_first, false) &&
+        (!starts_item || !python_in(piece).empty() || is_text_file(piece))) {
       spec = base_named(piece, config, where);
     } else if (starts_item) {
       items.push_back(piece);

@@ -39,7 +39,9 @@ Cell cell_on(const std::string& env, const Config& config) {
   const bool is_named = config.environments.contains(base);
   const bool is_path = !is_named && contains(base, "/") && !contains(base, "=");
   const bool is_beside_file = !is_named && !base.starts_with('/') && !base.starts_with('~') &&
-                              !base.empty() && fs::is_directory(config.file.parent_path() / base / "bin");
+                              !base.empty() &&
+                              (fs::is_directory(config.file.parent_path() / base / "bin") ||
+                               fs::is_regular_file(config.file.parent_path() / base));
   try {
     cell.spec = parse_env(is_beside_file ? (config.file.parent_path() / env).string() : env, config,
                           config.matrix->places.at(config.matrix->envs.empty() ? "" : "envs") + ": env");

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "harness/environments/bytecode.hpp"
+#include "harness/environments/cache_upkeep.hpp"
 #include "harness/environments/donor_links.hpp"
+#include "harness/environments/free_space.hpp"
 #include "harness/environments/micromamba.hpp"
 #include "harness/system/cache_entry.hpp"
 #include "harness/system/digest.hpp"
@@ -49,11 +51,17 @@ OrUnavailable<BuiltEnvironment> Builder::build(const Lock& lock, const std::stri
   const bool lies_on_users_prefix =
       !lock.existing_python.empty() || (!lock.conda.empty() && !lock.python.empty());
   // Python would otherwise write bytecode into the user's environment.
-  if (lies_on_users_prefix) built.variables["PYTHONPYCACHEPREFIX"] = cache_ / "bytecode";
+  if (lies_on_users_prefix) {
+    hold_cache_entry(cache_ / "bytecode");
+    built.variables["PYTHONPYCACHEPREFIX"] = cache_ / "bytecode";
+  }
+  hold_entry_around(built.python, cache_);
+  const bool is_new = !is_built(lock, cache_);
 
   if (built.python.empty()) {
     const fs::path prefix = cache_ / "conda" / digest(conda_listing(lock));
     const auto refused = ensure_cache_entry(prefix, [&] {
+      require_space_for(lock, label, uv_, cache_);
       progress_.activity(fmt::format("installing {} ({} conda packages)", label, lock.conda.size()));
       return micromamba_install(lock.conda, prefix, scratch_);
     });
@@ -65,6 +73,9 @@ OrUnavailable<BuiltEnvironment> Builder::build(const Lock& lock, const std::stri
   if (lock.existing_python.empty() && (lock.conda.empty() || !lock.pip.empty())) {
     const fs::path venv = cache_ / "envs" / software_digest(lock);
     const auto refused = ensure_cache_entry(venv, [&] {
+      Lock on_top = lock;
+      on_top.conda.clear();
+      require_space_for(on_top, label, uv_, cache_);
       progress_.activity("installing " + label);
       return fill_venv(lock, built.python, venv);
     });
@@ -74,6 +85,7 @@ OrUnavailable<BuiltEnvironment> Builder::build(const Lock& lock, const std::stri
   if (fs::exists(prefix_of(built.python) / "pyvenv.cfg"))
     built.variables["VIRTUAL_ENV"] = prefix_of(built.python);
   if (lock.existing_python.empty()) built.variables["PYTHONNOUSERSITE"] = "1";
+  if (is_new) enforce_cache_limit(cache_, progress_);
   return built;
 }
 

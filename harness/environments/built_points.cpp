@@ -20,6 +20,10 @@ void note_built_point(const Lock& lock, const fs::path& cache) {
   write_file(file, lines);
 }
 
+void forget_built_point(const std::string& software_digest, const fs::path& cache) {
+  fs::remove(cache / "points-1" / software_digest);
+}
+
 std::set<Point> points_built_in(const fs::path& cache) {
   std::set<Point> points;
   std::error_code none;

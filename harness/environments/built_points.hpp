@@ -12,6 +12,7 @@ namespace membisect {
 Point software_in(Point point);
 
 void note_built_point(const Lock& lock, const fs::path& cache);
+void forget_built_point(const std::string& software_digest, const fs::path& cache);
 std::set<Point> points_built_in(const fs::path& cache);
 
 }  // namespace membisect

@@ -9,7 +9,7 @@
 namespace membisect {
 
 ImageResolver::Ground::Ground(Uv& uv, const Workload& workload, const fs::path& scratch, Progress& progress)
-    : pythons(uv, cache_folder(), scratch, progress), resolver(uv, pythons, workload, scratch) {}
+    : pythons(uv, cache_folder(), scratch, progress), resolver(uv, pythons, workload, scratch, progress) {}
 
 ImageResolver::ImageResolver(Uv& uv, const Workload& workload, ImageSource& source,
                              std::vector<ImageOrder> orders, fs::path scratch, Progress& progress)
@@ -47,7 +47,7 @@ ImageResolver::Ground* ImageResolver::ground_for(const EnvSpec& spec) {
       spec.packages, [](const auto& entry) { return entry.second.installer == Installer::conda; });
   const bool fits =
       !version.empty() && (spec.python.empty() || (version + ".").starts_with(spec.python + "."));
-  return fits && spec.base_python.empty() && !needs_conda ? ground : nullptr;
+  return fits && spec.base_python.empty() && !spec.described && !needs_conda ? ground : nullptr;
 }
 
 bool ImageResolver::is_exposed(const std::string& factor) const {

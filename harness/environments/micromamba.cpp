@@ -91,6 +91,12 @@ std::vector<std::string> micromamba_versions(const std::string& package) {
   return {versions.begin(), versions.end()};
 }
 
+void micromamba_clear_downloads() {
+  if (const Output output = run({"clean", "--all"}); !output.status.succeeded())
+    throw Failure("micromamba could not clear its cache; delete the folder that micromamba info names:\n" +
+                  refusal_in(output).why);
+}
+
 CondaPackage parse_conda_record(std::string_view text) {
   const json record = json::parse(text, nullptr, false);
   return record.is_object() ? package_in(record) : CondaPackage{};

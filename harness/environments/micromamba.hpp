@@ -24,6 +24,8 @@ std::optional<Unavailable> micromamba_install(const std::vector<CondaPackage>& p
 
 std::vector<std::string> micromamba_versions(const std::string& package);
 
+void micromamba_clear_downloads();
+
 /// A file from a prefix's conda-meta. The name is empty when it is not a package's record.
 CondaPackage parse_conda_record(std::string_view json);
 

@@ -53,7 +53,6 @@ using Transfer = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
 Transfer transfer_of(const std::string& url) {
   Transfer curl(curl_easy_init(), curl_easy_cleanup);
-  const std::string certificates = environment_variable("SSL_CERT_FILE");
   curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl.get(), CURLOPT_USERAGENT, "membisect");
   curl_easy_setopt(curl.get(), CURLOPT_FOLLOWLOCATION, 1L);
@@ -61,7 +60,9 @@ Transfer transfer_of(const std::string& url) {
   curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT, 180L);
   curl_easy_setopt(curl.get(), CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl.get(), CURLOPT_XFERINFOFUNCTION, stop_on_interrupt);
-  if (!certificates.empty()) curl_easy_setopt(curl.get(), CURLOPT_CAINFO, certificates.c_str());
+  // A release's libcurl knows only where the system that built it keeps them.
+  if (const auto certificates = certificates_file())
+    curl_easy_setopt(curl.get(), CURLOPT_CAINFO, certificates->c_str());
   return curl;
 }
 

@@ -42,12 +42,15 @@ std::string nearest_releases(const std::vector<std::string>& listed, const Versi
 
 }  // namespace
 
-Resolver::Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch)
+Resolver::Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch,
+                   Progress& progress)
     : uv_(uv),
       pythons_(pythons),
       requirements_(without_options(workload.requirements)),
       solver_(uv, pythons, requirements_, scratch),
-      cuda_stack_(uv) {}
+      cuda_stack_(uv),
+      recreator_(uv, pythons, solver_),
+      progress_(progress) {}
 
 Resolver::End Resolver::prepare(const EnvSpec& spec) {
   End end{spec};
@@ -83,7 +86,9 @@ void Resolver::choose_torch_build(End& end, const std::string& python) {
       if (const auto wanted = spec.gpu.extract(factor))
         spec.packages[package] = {package, "", "=" + wanted.mapped(), Installer::conda, spec.label};
     }
-  } else if (spec.gpu.contains("cuda") && (is_named ? torch->second.specifier.empty() : !end.base)) {
+  } else if (spec.gpu.contains("cuda") &&
+             (is_named ? torch->second.specifier.empty()
+                       : !end.base && !(spec.described && spec.described->packages.contains("torch")))) {
     const std::string newest = cuda_stack_.newest_torch_for(spec.gpu["cuda"], python);
     spec.packages["torch"] = {"torch", "", newest.empty() ? "" : "==" + newest, Installer::pip, spec.label};
     roots_.insert("torch");
@@ -117,11 +122,13 @@ OrUnavailable<Lock> Resolver::on_gpu(Lock lock, const Settings& factors,
   return lock;
 }
 
-std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
-  std::vector<End> ends;
+/// The candidates for the ends that name none, the best first.
+std::vector<std::string> Resolver::pythons_for(const std::vector<End>& ends) {
   std::vector<std::string> pythons;
-  for (const EnvSpec& spec : specs) {
-    const End& end = ends.emplace_back(prepare(spec));
+  std::vector<EnvSpec> described;
+  for (const End& end : ends) {
+    const EnvSpec& spec = end.spec;
+    if (spec.described && !spec.resolved) described.push_back(spec);
     if (!spec.python.empty() || end.base)
       pythons = {spec.python.empty() ? major_minor(end.base->python_version) : spec.python};
   }
@@ -130,12 +137,82 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
     for (const char* other : {"3.12", "3.11", "3.10", "3.13", "3.9", "3.14", "3.8"}) {
       if (std::ranges::count(pythons, other) == 0) pythons.emplace_back(other);
     }
+    const auto best = std::ranges::find(pythons, recreator_.best_python(described, pythons));
+    std::rotate(pythons.begin(), best, best + 1);
   }
+  return pythons;
+}
+
+void Resolver::recreate_bases(std::vector<End>& ends, const std::string& python) {
+  for (End& end : ends) {
+    if (!end.spec.described || end.spec.resolved) continue;
+    auto [lock, roots, departures] =
+        recreator_.recreate(end.spec, end.spec.python.empty() ? python : end.spec.python);
+    end.base = std::move(lock);
+    end.departures = std::move(departures);
+    roots_.merge(roots);
+  }
+  for (End& end : ends) {
+    const End& other = &end == ends.data() ? ends.back() : ends.front();
+    if (&other == &end || !end.spec.described || !end.base || end.spec.described->lists_all_packages)
+      continue;
+    if (const auto theirs = resolve_end(other, python); std::holds_alternative<Lock>(theirs))
+      complete_from(std::get<Lock>(theirs), end);
+  }
+}
+
+/// A report names only some packages. That it is silent on the others is no difference between the ends.
+void Resolver::complete_from(const Lock& other, End& end) {
+  Request request{software_in(point_of(other))};
+  for (const auto& [factor, value] : point_of(*end.base)) {
+    const bool is_said = factor == "python" || end.spec.described->packages.contains(factor);
+    if (is_said) request.required.insert(factor);
+    if (is_said || !request.target.contains(factor)) request.target[factor] = value;
+  }
+  if (major_minor(other.python_version) == major_minor(end.base->python_version) && other.conda.empty() &&
+      (end.spec.python.empty() || end.spec.python == major_minor(end.spec.python)))
+    request.target["python"] = other.python_version;
+  auto solved = solve_holding(request, {});
+  if (auto* lock = std::get_if<Lock>(&solved)) {
+    end.base = std::move(*lock);
+    end.departures.emplace_back("the packages that it does not name are taken from the other end");
+  } else {
+    end.departures.emplace_back("the other end's packages do not fit beside those that it names");
+  }
+}
+
+/// Takes the file's CUDA and libraries where they can be had, and says how the lock differs from the file.
+void Resolver::follow_description(End& end, Lock& lock) {
+  const Settings listed_libraries = lock.hardware.empty() ? Settings{} : libraries_in(end.spec);
+  for (const std::string_view library : library_factors) {
+    const std::string factor(library);
+    const std::string version = value_in(listed_libraries, factor);
+    const std::string usual = value_in(point_of(lock), factor);
+    if (version.empty() || version == usual) continue;
+    if (Lock fitted = lock; !cuda_stack_.fit(fitted, {{factor, version}})) {
+      lock = fitted;
+      if (factor != "cuda") roots_.insert(factor);
+      continue;
+    }
+    end.departures.push_back(
+        fmt::format("{} is {} in place of {}, which could not be had", factor, shown_value(usual), version));
+    if (factor == "cuda") break;  // its libraries are for that one
+  }
+  for (const std::string& departure : end.departures)
+    progress_.note(end.spec.described->file + ": " + departure);
+}
+
+std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
+  std::vector<End> ends;
+  ends.reserve(specs.size());
+  for (const EnvSpec& spec : specs) ends.push_back(prepare(spec));
+  const std::vector<std::string> pythons = pythons_for(ends);
   for (End& end : ends) choose_torch_build(end, pythons[0]);
   std::string first_problem;
   for (const std::string& python : pythons) {
     std::vector<Lock> locks;
     std::string why;
+    recreate_bases(ends, python);
     for (const End& end : ends) {
       auto resolved = resolve_end(end, python);
       if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
@@ -162,6 +239,7 @@ std::vector<Lock> Resolver::resolve_ends(const std::vector<EnvSpec>& specs) {
           throw UsageError(fmt::format("{} cannot be installed; change its torch, cuda or libraries, as {}",
                                        ends[at].spec.label, refused->why));
         lock = std::get<Lock>(placed);
+        if (ends[at].spec.described && !ends[at].spec.resolved) follow_description(ends[at], lock);
       }
       const std::string cuda = value_in(point_of(locks.front()), "cuda");
       if (cuda == value_in(point_of(locks.back()), "cuda")) common_cuda_ = cuda;

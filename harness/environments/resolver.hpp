@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "harness/environments/cuda_stack.hpp"
-#include "harness/environments/solver.hpp"
+#include "harness/environments/recreator.hpp"
 
 namespace membisect {
 
@@ -13,7 +13,7 @@ namespace membisect {
 /// them.
 class Resolver {
  public:
-  Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch);
+  Resolver(Uv& uv, Pythons& pythons, const Workload& workload, const fs::path& scratch, Progress& progress);
 
   /// Makes that the base of every ENV. It need not be on this machine.
   void build_on(Installed base) { common_base_ = std::move(base); }
@@ -36,9 +36,14 @@ class Resolver {
   struct End {
     EnvSpec spec;
     std::optional<Lock> base;
+    std::vector<std::string> departures;  // from the file that describes it
   };
 
   End prepare(const EnvSpec& spec);
+  std::vector<std::string> pythons_for(const std::vector<End>& ends);
+  void recreate_bases(std::vector<End>& ends, const std::string& python);
+  void complete_from(const Lock& other, End& end);
+  void follow_description(End& end, Lock& lock);
   void choose_torch_build(End& end, const std::string& python);
   void remember(const Point& software, const Lock& lock);
   OrUnavailable<Lock> on_gpu(Lock lock, const Settings& factors, const std::set<std::string>& libraries);
@@ -55,6 +60,8 @@ class Resolver {
   std::optional<Installed> common_base_;
   Solver solver_;
   CudaStack cuda_stack_;
+  Recreator recreator_;
+  Progress& progress_;
   std::map<std::string, Point> nvidia_wheels_;  // that each release of torch came with
   std::string common_cuda_;                     // when all ends have it
   std::set<std::string> roots_;

@@ -144,14 +144,30 @@ OrUnavailable<std::map<std::string, PipPackage>> Uv::resolve(const PipProblem& p
                                      "--output-file",
                                      scratch_ / "pins.txt",
                                      "--no-header",
-                                     "--no-annotate",
+                                     "--annotation-style=line",
                                      "--python-version",
                                      problem.python_version};
+  if (problem.is_wheels_alone) arguments.insert(arguments.end(), {"--no-deps", "--only-binary=:all:"});
   if (!overrides.empty()) arguments.insert(arguments.end(), {"--override", overrides_file});
   if (!problem.torch_backend.empty()) arguments.push_back("--torch-backend=" + problem.torch_backend);
   if (!problem.python.empty()) arguments.insert(arguments.end(), {"--python", problem.python});
   if (const auto refused = refusal_by_uv(run_with_indexes(arguments))) return *refused;
   return parse_pins(read_file(scratch_ / "pins.txt").value_or(""));
+}
+
+std::multimap<std::string, std::string> Uv::dependents() const {
+  constexpr std::string_view mark = "# via ";
+  std::multimap<std::string, std::string> all;
+  const std::string pins = read_file(scratch_ / "pins.txt").value_or("");
+  for (const std::string_view line : split(pins, '\n')) {
+    const std::size_t at = line.find(mark);
+    if (at == std::string_view::npos) continue;
+    for (const std::string_view dependent : split(line.substr(at + mark.size()), ',')) {
+      if (!trimmed(dependent).starts_with('-'))
+        all.emplace(required_factor(line), required_factor(trimmed(dependent)));
+    }
+  }
+  return all;
 }
 
 std::optional<Unavailable> Uv::create_venv(const fs::path& python, const fs::path& folder,
@@ -177,6 +193,16 @@ std::optional<fs::path> Uv::find_python(const std::string& version) {
   arguments.push_back(version.empty() ? ">=3.8" : version);
   const Output output = run(arguments);
   return output.status.succeeded() ? std::optional<fs::path>(trimmed(output.out)) : std::nullopt;
+}
+
+std::optional<fs::path> Uv::cache_folder() {
+  const Output output = run({"cache", "dir"});
+  return output.status.succeeded() ? std::optional(fs::absolute(trimmed(output.out))) : std::nullopt;
+}
+
+void Uv::clear_downloads() {
+  if (const auto refused = refusal_by_uv(run({"cache", "clean"})))
+    throw Failure("uv could not clear its cache:\n" + refused->why);
 }
 
 bool Uv::download_python(const std::string& version) {

@@ -17,7 +17,8 @@ struct PipProblem {
   std::set<std::string> provided;  // by other means: neither they nor their dependencies are wanted
   fs::path python;                 // any interpreter, when that of `python_version` is not built yet
   std::string python_version;
-  std::string torch_backend;  // such as "cu126", to take torch from PyTorch's own index
+  std::string torch_backend;     // such as "cu126", to take torch from PyTorch's own index
+  bool is_wheels_alone = false;  // no source archives, and no dependencies
 };
 
 /// The uv program, with the user's index settings: uv's own where there are any, else pip's.
@@ -27,6 +28,10 @@ class Uv {
   Uv(fs::path scratch, std::vector<std::string> index_options);
 
   OrUnavailable<std::map<std::string, PipPackage>> resolve(const PipProblem& problem);
+
+  /// For each package of the latest resolution, those that depend on it.
+  [[nodiscard]] std::multimap<std::string, std::string> dependents() const;
+
   std::optional<Unavailable> create_venv(const fs::path& python, const fs::path& folder,
                                          const std::vector<std::string>& options);
   std::optional<Unavailable> install(const fs::path& venv, const std::map<std::string, PipPackage>& packages,
@@ -35,6 +40,10 @@ class Uv {
   /// An installed interpreter of that version, or with no version the default one.
   std::optional<fs::path> find_python(const std::string& version);
   bool download_python(const std::string& version);
+
+  /// Where it keeps its downloads.
+  std::optional<fs::path> cache_folder();
+  void clear_downloads();
 
   const Indexes& indexes();
 

@@ -16,8 +16,6 @@ constexpr const char* loader_file = "bin/loader";
 
 using Files = std::map<fs::path, fs::path>;  // from the place in the kit to the original
 
-fs::path own_root() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
-
 bool is_program(const fs::path& file) {
   std::error_code unreadable;
   return fs::file_size(file, unreadable) > mib && !unreadable;  // and not a shim

@@ -5,12 +5,24 @@
 #include <algorithm>
 
 #include "harness/environments/built_points.hpp"
+#include "harness/environments/cache_upkeep.hpp"
+#include "harness/libtorch/companion.hpp"
 #include "harness/runner/fingerprint.hpp"
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
 #include "model/version.hpp"
 
 namespace membisect {
+namespace {
+
+std::vector<std::string> index_options_of(const EnvSpec& spec) {
+  std::vector<std::string> options;
+  if (spec.described && spec.described->is_trusted) options = spec.described->index_options;
+  if (!spec.index.empty()) options.push_back("--extra-index-url " + spec.index);
+  return options;
+}
+
+}  // namespace
 
 Bench::Bench(Workload workload, Resources resources, Store& store, Progress& progress)
     : workload_(std::move(workload)),
@@ -34,10 +46,12 @@ std::vector<Lock> Bench::resolve_ends(std::vector<EnvSpec> specs, GpuChoice choi
     revisions = revisions_->settle(specs);
   }
   for (const EnvSpec& spec : specs) {
-    const std::string option = "--extra-index-url " + spec.index;
-    if (spec.index.empty() || std::ranges::count(index_options_, option) > 0) continue;
-    index_options_.insert(index_options_.begin(), option);
-    uv_.add_index_option(option);
+    if (spec.described) progress_.note(summary_of(*spec.described));
+    for (const std::string& option : index_options_of(spec)) {
+      if (std::ranges::count(index_options_, option) > 0) continue;
+      index_options_.insert(index_options_.begin(), option);
+      uv_.add_index_option(option);
+    }
   }
   const std::vector<Site> sites = fleet_.survey(specs);
   const auto require_all_runners = [&] {
@@ -261,7 +275,12 @@ std::optional<BuiltEnvironment> Bench::build_here(const Lock& lock, const std::s
   if (order == nullptr || order->sites[0].runner.kind != RunnerKind::local || !order->job.image.empty())
     return std::nullopt;
   JobResult result = fleet_.ask(order->job, {{order->sites[0].runner}});
-  return result.end == JobEnd::done ? std::optional(std::move(result.built)) : std::nullopt;
+  if (result.end != JobEnd::done) return std::nullopt;
+  // The worker that held them has ended.
+  hold_entry_around(result.built.python, cache_);
+  hold_entry_around(fs::weakly_canonical(result.built.python), cache_);
+  hold_entry_around(value_in(result.built.variables, companion_variable), cache_);
+  return std::move(result.built);
 }
 
 std::string Bench::changed_input() const {

@@ -10,19 +10,20 @@
 namespace membisect {
 namespace {
 
-fs::path support_folder() {
-  static const fs::path folder =
-      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "membisect";
-  return folder;
-}
+fs::path support_folder() { return own_root() / "lib" / "membisect"; }
 
 }  // namespace
+
+fs::path own_root() {
+  static const fs::path root = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  return root;
+}
 
 fs::path support_file(std::string_view name) {
   fs::path path = support_folder() / name;
   if (!fs::exists(path)) {
     throw Failure(
-        fmt::format("{} is missing; keep lib/ beside bin/, or build membisect again", path.string()));
+        fmt::format("{} is missing; keep lib/ beside bin/, or install membisect again", path.string()));
   }
   return path;
 }
@@ -38,8 +39,20 @@ std::optional<fs::path> find_in_path(const std::string& name, std::string_view f
 
 std::optional<fs::path> find_tool(const std::string& name) {
   if (auto own = find_in_path(name, environment_variable("PATH"))) return own;
-  const fs::path bundled = support_folder() / name;
-  return fs::exists(bundled) ? std::optional(bundled) : std::nullopt;
+  // pip puts a wheel's dependencies in the same bin/, which need not be on PATH.
+  for (const fs::path& bundled : {support_folder() / name, own_root() / "bin" / name}) {
+    if (fs::exists(bundled)) return bundled;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> certificates_file() {
+  for (const std::string& file :
+       {environment_variable("SSL_CERT_FILE"), std::string("/etc/ssl/certs/ca-certificates.crt"),
+        std::string("/etc/pki/tls/certs/ca-bundle.crt"), std::string("/etc/ssl/ca-bundle.pem")}) {
+    if (access(file.c_str(), R_OK) == 0) return file;
+  }
+  return std::nullopt;
 }
 
 fs::path cache_folder() {

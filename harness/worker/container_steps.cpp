@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "harness/environments/cache_upkeep.hpp"
 #include "harness/job/kit.hpp"
 #include "harness/job/messages.hpp"
 #include "harness/libtorch/companion.hpp"
+#include "harness/system/cache_entry.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
@@ -31,20 +33,12 @@ bool is_installers(const std::string& variable) {
          variable == "UV_PYTHON_INSTALL_MIRROR" || variable == "UV_PYTHON_DOWNLOADS";
 }
 
-/// The image may trust nobody, or not the user's mirror.
-std::string certificates_here() {
-  for (const std::string& file :
-       {environment_variable("SSL_CERT_FILE"), std::string("/etc/ssl/certs/ca-certificates.crt"),
-        std::string("/etc/pki/tls/certs/ca-bundle.crt")}) {
-    if (auto text = read_file(file)) return *text;
-  }
-  return "";
-}
-
 }  // namespace
 
 ContainerSteps::ContainerSteps(Engine engine, LocalImage image)
     : engine_(std::move(engine)), image_(std::move(image)), layers_(cache_folder() / "layers" / image_.id) {
+  for (const fs::path& folder : {layers_, layers_.parent_path() / "uv", layers_.parent_path() / "mamba"})
+    hold_cache_entry(folder);
   fs::create_directories(layers_ / "answers");
 }
 
@@ -78,8 +72,9 @@ JobResult ContainerSteps::run_anew(Job job, Progress& progress) const {
   job.variables = {{"HOME", home}, {"USER", "membisect"}, {"MEMBISECT_NO_OVERLAY", "1"}};
   if (job.task == Task::trial) add_needs_of_trial(job, plan);
   if (job.task == Task::build) add_needs_of_build(job, plan);
-  if (const std::string trusted = plan.has_network ? certificates_here() : ""; !trusted.empty()) {
-    write_file(home / "certificates.pem", trusted);
+  // The image may trust nobody, or not the user's mirror.
+  if (const auto trusted = certificates_file(); trusted && plan.has_network) {
+    write_file(home / "certificates.pem", read_file(*trusted).value_or(""));
     for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "MAMBA_SSL_VERIFY"})
       job.variables[name] = home / "certificates.pem";
   }
@@ -123,6 +118,7 @@ JobResult ContainerSteps::run(Job job, Progress& progress) const {
   }
   JobResult result = run_anew(std::move(job), progress);
   if (result.end == JobEnd::done) write_file(file, encoded(result));
+  enforce_cache_limit(cache_folder(), progress);
   return result;
 }
 

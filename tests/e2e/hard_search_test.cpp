@@ -51,6 +51,19 @@ TEST_F(HardSearch, AHalfCureAndTheFullOneAreBothBoundaries) {
               0.05);
 }
 
+TEST_F(HardSearch, APeakGapLowersTheMargin) {
+  write("job.py", R"(import os
+for _ in range(50):
+    batch = bytearray(int(os.environ["MIB"]) << 20)
+    del batch
+)");
+  const std::string good = "calm==1.0,env.MIB=20";
+  const std::string bad = "calm==1.0,env.MIB=23";
+  EXPECT_EQ(bisect(good, bad)["outcome"], "no-difference");
+  EXPECT_EQ(search(good, bad, {"--metric", "host.heap", "--peak-gap", "1M"})["culprits"][0]["factor"],
+            "env.MIB");
+}
+
 TEST_F(HardSearch, AScanFindsTheBadStretchBetweenTwoGoodEnds) {
   write_job("leaky");
   const Json result = search("leaky==1.7", "leaky==2.0", {"--scan"});

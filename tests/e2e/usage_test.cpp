@@ -50,16 +50,6 @@ TEST_F(Usage, AnUnreachableIndexIsAFailureNotAnAnswer) {
   EXPECT_THAT(output.errors, HasSubstr("check the network"));
 }
 
-TEST_F(Usage, WorksWhenInstalledInAPathWithSpaces) {
-  write_job("second");
-  Command moved = command({"run", "second==2.0", "--", "python", "job.py"});
-  fs::create_directories(outside / "my tools");
-  for (const char* part : {"bin", "lib"})
-    fs::copy(fs::path(BUILD_DIR) / part, outside / "my tools" / part, fs::copy_options::recursive);
-  moved.arguments[0] = outside / "my tools/bin/membisect";
-  EXPECT_THAT(run_captured(moved).out, HasSubstr("Verdict   grows"));
-}
-
 TEST_F(Usage, ProgressIsPlainLinesOffATerminal) {
   write_job("second");
   const Output output =

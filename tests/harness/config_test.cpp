@@ -95,6 +95,9 @@ TEST_F(ConfigFile, ErrorsNameTheLineAndTheRemedy) {
       {"[runner.a]\nimage = \"ubuntu\"\n", ":2:", "needs an engine"},
       {"[runner.a]\njobs = 0\n", ":2:", "a number from 1"},
       {"[[runner.a.nodes]]\ngpu = \"a100\"\n", ":1:", "reports its real cards by itself"},
+      {"[env.a]\npython\u00A0= '3.12'\n", ":2:", "no-break spaces"},
+      {"```toml\n[env.a]\n```\n", ":1:", "remove Markdown's fences"},
+      {"My settings\n[env.a]\n", ":1:", "put # before a title"},
       {"[env.a\n", ":1:", "not valid TOML"}};
   for (const auto& [text, line, remedy] : cases) {
     const std::string toml = text;
