@@ -16,6 +16,7 @@ namespace membisect {
 namespace {
 
 constexpr Bytes default_cache_limit = 50 * gib;
+constexpr const char* count_file = "last-count";
 
 // The folders that hold entries. Kits and jobs are not among them: a job in a queue needs its own, and has no
 // process that could hold them.
@@ -174,6 +175,28 @@ Bytes remembered_size(CacheEntry entry) {
   return entry.bytes;
 }
 
+/// An exact count takes seconds, so its total is kept, with the whole entries that it covered.
+void remember_count(const fs::path& cache, Bytes total, const std::vector<CacheEntry>& entries) {
+  std::string text = std::to_string(total);
+  for (const CacheEntry& entry : entries) {
+    if (is_cached(entry.folder)) text += "\n" + entry.folder.lexically_relative(cache).string();
+  }
+  write_file(cache / count_file, text);
+}
+
+/// The last count, and every other entry as if it shared no file.
+Bytes upper_bound_of(const fs::path& cache) {
+  const std::string text = read_file(cache / count_file).value_or("");
+  const auto lines = split(text, '\n');
+  const auto total = lines.empty() ? std::nullopt : parse_size(lines[0]);
+  Bytes bound = total.value_or(0);
+  for (const CacheEntry& entry : entries_in(cache)) {
+    if (!total || std::ranges::count(lines, entry.folder.lexically_relative(cache).string()) == 0)
+      bound += remembered_size(entry);
+  }
+  return bound;
+}
+
 }  // namespace
 
 std::optional<Bytes> cache_limit() {
@@ -193,7 +216,8 @@ CacheContents survey_cache(const fs::path& cache) {
 Pruning prune_cache(const fs::path& cache, const PruneRule& rule) {
   DiskLedger ledger;
   Pruning pruning{.is_dry_run = rule.is_dry_run};
-  for (const CacheEntry& entry : survey_with(ledger, cache).entries) {
+  const std::vector<CacheEntry> entries = survey_with(ledger, cache).entries;
+  for (const CacheEntry& entry : entries) {
     if ((rule.down_to && ledger.total() <= *rule.down_to) || entry.idle < rule.unused) break;
     if (rule.is_dry_run ? entry.is_in_use : !remove_unless_held(entry.folder, cache)) {
       pruning.in_use.push_back(entry);
@@ -202,16 +226,14 @@ Pruning prune_cache(const fs::path& cache, const PruneRule& rule) {
       pruning.removed.push_back(entry);
     }
   }
+  if (!rule.is_dry_run) remember_count(cache, ledger.total(), entries);
   return pruning;
 }
 
 void enforce_cache_limit(const fs::path& cache, Progress& progress) {
   const auto limit = cache_limit();
   if (!limit) return;
-  // Shared files count more than once here, so the slow, exact count is needed only above the limit.
-  Bytes at_most = 0;
-  for (const CacheEntry& entry : entries_in(cache)) at_most += remembered_size(entry);
-  if (at_most <= *limit) return;
+  if (upper_bound_of(cache) <= *limit) return;
   if (const Pruning pruning = prune_cache(cache, {.down_to = limit}); !pruning.removed.empty()) {
     progress.note(fmt::format("removed {} from the cache, to keep it within {} (MEMBISECT_CACHE_LIMIT)",
                               counted(std::ssize(pruning.removed), "folder"), format_size(*limit)));

@@ -6,6 +6,7 @@
 
 #include "harness/gpu/compatibility.hpp"
 #include "harness/virtual_gpu/profiles.hpp"
+#include "model/description.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 
@@ -110,9 +111,14 @@ void Placement::stand_in_for(std::vector<EnvSpec>& specs, const std::string& usu
     spec.gpu.emplace("gpu", usual);
     spec.gpu.emplace("gpus", "1");
     const std::string& name = spec.gpu["gpu"] = short_name_of(spec.gpu["gpu"]);
-    if (!find_gpu_profile(name))
-      throw UsageError(fmt::format("{}: there is no virtual GPU '{}'; {}", spec.label, name,
-                                   suggest(name, profile_names())));
+    if (find_gpu_profile(name)) continue;
+    // A card in a file is no typing error.
+    const bool is_from_file = spec.described && name == short_name_of(value_in(spec.described->gpu, "gpu"));
+    throw UsageError(
+        fmt::format("{}: there is no virtual GPU '{}'; {}", spec.label, name,
+                    is_from_file ? fmt::format("write {},gpu=NAME with a card of yours, none, or one of: {}",
+                                               spec.label, join(profile_names()))
+                                 : suggest(name, profile_names())));
   }
 }
 

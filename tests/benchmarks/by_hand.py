@@ -27,7 +27,8 @@ CASES = [
     ("rendered_text", "", {"numpy": "1.24.4 1.26.4", "pillow": "9.3.0 10.1.0"}, "pillow 9.5.0 10.0.0"),
     ("checkpointed_blocks", "numpy==1.26.4", {"torch": "2.0.0 2.5.1"}, "torch 2.0.1 2.1.0"),
     ("attention_dropout", "numpy==1.26.4", {"torch": "2.3.1 2.5.1"}, "torch 2.4.1 2.5.0"),
-    ("frequent_saves", "numpy==1.26.4", {"torch": "2.3.1 2.5.1"}, "torch 2.4.1 2.5.0"),
+    # Conda's 2.5.1 has this one already, through a patch.
+    ("frequent_saves", "numpy==1.26.4", {"torch": "2.3.1 2.6.0"}, "torch 2.5.1 2.6.0"),
     (
         "partial_epochs",
         "numpy==1.26.4",
@@ -81,7 +82,9 @@ class ByHand:
         self.trials += 1
         started = time.monotonic()
         subprocess.run([UV, "venv", "-q", "--clear", "--python", PYTHON, self.venv], check=True)
-        install = subprocess.run([UV, "pip", "install", "-q", "-p", self.venv, *pins(self.common, point)])
+        # Some releases of torch import setuptools without asking for it, as a person would soon find out.
+        wanted = ["setuptools<81", *pins(self.common, point)]
+        install = subprocess.run([UV, "pip", "install", "-q", "-p", self.venv, *wanted])
         installed = time.monotonic()
         self.installing += installed - started
         if install.returncode != 0:

@@ -103,7 +103,7 @@ TEST_F(HardSearch, ADryRunPredictsTheTrialsAndExplainTellsOfEach) {
 constexpr const char* paced_job = R"(import time, leaky, second
 for step in range(1000):
     leaky.step()
-    if step > 900:
+    if step > 800:
         second.step()
     time.sleep(0.004)
 )";
@@ -124,9 +124,11 @@ using FullOpening = HardSearch;
 
 TEST_F(FullOpening, DoesNotClearALeakThatBeginsAfterIt) {
   write("job.py", paced_job);
-  const Json result = search("leaky==1.8,second==1.0", "leaky==1.10,second==2.0", {"--no-newest"});
-  EXPECT_THAT(result["cleared"], Not(testing::Contains("second"))) << result.dump(1);
-  EXPECT_THAT(culprits_in(result), testing::Contains("leaky 1.8 -> 1.10"));
+  const Output output =
+      membisect({"--json", "--no-diagnose", "--no-newest", "--good", "leaky==1.8,second==1.0", "--bad",
+                 "leaky==1.10,second==2.0", "--", "python", "job.py"});
+  EXPECT_THAT(output.errors, HasSubstr("searching again with whole ones"));
+  EXPECT_THAT(culprits_in(Json::parse(output.out)), ElementsAre("leaky 1.8 -> 1.10", "second 1.0 -> 2.0"));
 }
 
 TEST_F(HardSearch, ANewEnvironmentBorrowsTheBytecodeOfPackagesThatDidNotChange) {

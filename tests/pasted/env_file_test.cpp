@@ -52,6 +52,12 @@ TEST_F(EnvFile, AReleaseStandsInForABuildAndForAVersionInConflict) {
   EXPECT_THAT(notes, HasSubstr("standing in: plugin 1.0 for 2.0, second 2.0 for 2.0+cu121"));
 }
 
+TEST_F(EnvFile, ACardThatNothingStandsInForHasARemedy) {
+  write("report.txt", "GPU models and configuration: GPU 0: NVIDIA A10G\n");
+  EXPECT_THAT(membisect({"run", "report.txt", "--virtual", "--", "true"}).errors,
+              HasSubstr("no virtual GPU 'a10g'; write report.txt,gpu=NAME"));
+}
+
 TEST_F(EnvFile, WhatAReportLeavesOutIsTakenFromTheOtherEnd) {
   write_job("second");
   write("report.txt", "Versions of relevant libraries:\n[pip3] second==3.0\n");
