@@ -222,7 +222,8 @@ void add_env(CLI::App& app, Arguments& arguments) {
 
   CLI::App& prune = *env.add_subcommand("prune", "Remove from the cache what is not in use");
   prune.callback([&arguments] { arguments.subcommand = Subcommand::env_prune; });
-  add_quantity(prune, "--to", arguments.prune_to, parse_size, "10G", "Stop when the cache is this small");
+  add_quantity(prune, "--to", arguments.prune_to, parse_size_with_unit, "10G",
+               "Stop when the cache is this small");
   add_quantity(prune, "--unused", arguments.unused_days, parse_count, "30",
                "Only what has not been used for this many days");
   prune.add_flag("--downloads", arguments.prunes_downloads, "Also clear the caches of uv and micromamba")

@@ -35,6 +35,11 @@ std::optional<Bytes> parse_size(std::string_view text) {
   return bytes ? std::optional<Bytes>(std::llround(*bytes)) : std::nullopt;
 }
 
+std::optional<Bytes> parse_size_with_unit(std::string_view text) {
+  const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+  return has_unit ? parse_size(text) : std::nullopt;
+}
+
 std::optional<Seconds> parse_duration(std::string_view text) {
   return parse_quantity(text, {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}});
 }

@@ -17,6 +17,9 @@ constexpr Bytes gib = 1024 * mib;
 /// "512MiB", "4G" (both binary), "100MB" (decimal) or a number of bytes.
 std::optional<Bytes> parse_size(std::string_view text);
 
+/// For where a forgotten unit would delete something.
+std::optional<Bytes> parse_size_with_unit(std::string_view text);
+
 /// "90s", "10m", "1.5h", "500ms" or a number of seconds.
 std::optional<Seconds> parse_duration(std::string_view text);
 

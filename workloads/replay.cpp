@@ -43,8 +43,6 @@ std::optional<std::int64_t> steps_wanted(const Limits& limits) {
                          : std::nullopt;
 }
 
-
-
 recording::Outline checked_outline(const fs::path& file, const std::string& name) {
   try {
     return recording::outline_of(file);

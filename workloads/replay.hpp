@@ -2,7 +2,6 @@
 
 #include "model/results.hpp"
 
-
 namespace membisect {
 
 bool is_recording(const std::filesystem::path& file);

@@ -11,7 +11,7 @@ namespace {
 /// Nearer to the good side, whose figure is the steadier one, and with two digits.
 Bytes limit_between(Bytes good, Bytes bad) {
   const Bytes low = std::max<Bytes>(good, 0);
-const Bytes exact = low + static_cast<Bytes>(limit_share * static_cast<double>(bad - low));
+  const Bytes exact = low + static_cast<Bytes>(limit_share * static_cast<double>(bad - low));
   Bytes unit = 1;
   while (exact / unit >= 100 && 100 * unit < bad - good) unit *= 10;
   return exact - exact % unit;

@@ -59,6 +59,8 @@ EnvSpec base_named(const std::string& name, const Config& config, const std::str
   if (fs::is_directory(path, unreadable)) {
     problem =
         fmt::format("the folder {} has no bin/python; give the top folder of a venv or conda prefix", name);
+  } else if (path.filename().string().starts_with("python") && path.parent_path().filename() == "bin") {
+    problem = fmt::format("{} is an interpreter; give the folder above its bin", name);
   } else if (fs::exists(path, unreadable)) {
     return env_in_file(path, config, place);
   } else if (contains(name, "/") || is_name_of_text_file(name)) {
@@ -231,6 +233,8 @@ EnvSpec parse_env(const std::string& text, const Config& config, const std::stri
       spec = base_named(piece, config, where);
     } else if (starts_item) {
       items.push_back(piece);
+    } else if (!items.empty() && contains(items.back(), "==") && is_text_file(piece)) {
+      throw UsageError(fmt::format("{}: write the file {} first, and the items after it", where, piece));
     } else if (!items.empty() && !piece.empty()) {
       items.back() += "," + std::string(raw);
     } else if (!piece.empty()) {

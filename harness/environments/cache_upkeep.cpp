@@ -109,7 +109,7 @@ std::string packages_in(const fs::path& prefix) {
   for (const char* factor : {"torch", "transformers", "accelerate", "numpy"}) {
     if (const auto found = versions.extract(factor)) named.push_back(found.key() + " " + found.mapped());
   }
-  while (!versions.empty() && named.size() < 3) {
+  while (!versions.empty() && (named.size() < 4 || versions.size() == 1)) {
     const auto first = versions.extract(versions.begin());
     named.push_back(first.key() + " " + first.mapped());
   }
@@ -202,7 +202,7 @@ Bytes upper_bound_of(const fs::path& cache) {
 std::optional<Bytes> cache_limit() {
   const std::string text = environment_variable("MEMBISECT_CACHE_LIMIT");
   if (text.empty()) return default_cache_limit;
-  const auto limit = parse_size(text);
+  const auto limit = parse_size_with_unit(text);
   if (!limit && text != "none")
     throw UsageError(fmt::format("MEMBISECT_CACHE_LIMIT: '{}' is no size; write it like 50G, or none", text));
   return limit;

@@ -41,6 +41,11 @@ bool is_of_unknown_origin(const ListedPackage& package) {
   return !package.url.empty() && !contains(package.url, ".whl");
 }
 
+/// Conda's numpy=2.3 asks for the newest of 2.3.*.
+bool names_a_series(const ListedPackage& package) {
+  return !package.requirements.empty() && package.requirements[0].ends_with('*');
+}
+
 /// torch pins NVIDIA's wheels, and with a card they are factors of their own.
 bool is_wanted(const std::string& factor, const EnvSpec& spec) {
   return !spec.packages.contains(factor) && !nvidia_wheel_factor(factor);
@@ -224,10 +229,9 @@ Recreator::Lines Recreator::departures_of(const EnvSpec& spec, const Lock& lock)
       lacking[why_lacking(factor, package, major_minor(lock.python_version))].emplace_back(
           trimmed(factor + " " + package.version));
     } else if (const std::string& version = got->second.version; got->second.url.empty()) {
-      const bool is_in_series = package.requirements[0].ends_with('*');
       if (is_of_unknown_origin(package)) {
         replaced.push_back(fmt::format("{} {} for a copy of its own", factor, version));
-      } else if (!package.version.empty() && !is_in_series &&
+      } else if (!package.version.empty() && !names_a_series(package) &&
                  Version::parse(version) != Version::parse(package.version)) {
         replaced.push_back(fmt::format("{} {} for {}", factor, version, package.version));
       }
@@ -251,7 +255,7 @@ Recreation Recreator::recreate(const EnvSpec& spec, const std::string& python) {
   Settings requirements = requirements_of(spec);
   Wish wish{.python = python};
   for (const auto& [factor, package] : packages) {
-    if (Version::parse(package.version) && !is_of_unknown_origin(package))
+    if (Version::parse(package.version) && !is_of_unknown_origin(package) && !names_a_series(package))
       wish.preferred[factor] = release_for(factor, package.version);
   }
   for (const std::string& line : without_wheel(values_of(requirements), python))

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "harness/pasted/readers.hpp"
@@ -68,7 +66,7 @@ class CondaReader {
     if (item == "pip:") {
       pip_indent_ = line.indent;
     } else if (!take_dependency(item, line)) {
-      testimony_.remark(fmt::format("{} was not understood: {}", line.place, text));
+      testimony_.remark_on_unread(line);
     }
     return true;
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/text.hpp"
+#include "model/version.hpp"
 
 namespace membisect {
 namespace {
@@ -60,13 +61,24 @@ std::size_t prefix_part(std::string_view line) {
   return is_time ? word.size() : 0;
 }
 
+/// An issue's template keeps its examples in these, and GitHub does not show them. Lines keep their numbers.
+std::string without_html_comments(std::string text) {
+  for (std::size_t at = text.find("<!--"); at != std::string::npos; at = text.find("<!--", at)) {
+    const std::size_t end = text.find("-->", at);
+    if (end == std::string::npos) break;
+    for (; at < end + 3; ++at) text[at] = text[at] == '\n' ? '\n' : ' ';
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<Passage> passages_in(std::string_view text, const std::string& file) {
   std::vector<Passage> passages(1);
   int number = 0;
   bool follows_gap = false;
-  for (const std::string_view raw : split(text, '\n')) {
+  const std::string visible = without_html_comments(std::string(text));
+  for (const std::string_view raw : split(visible, '\n')) {
     ++number;
     if (raw.size() > longest_line) continue;
     const std::string plain = without_markup(raw);
@@ -104,6 +116,15 @@ bool is_spelt_with(std::string_view text, std::string_view signs) {
 }
 
 bool begins_with_digit(std::string_view text) { return !text.empty() && text[0] >= '0' && text[0] <= '9'; }
+
+std::string_view first_release_in(std::string_view text) {
+  for (std::string_view word : words_in(text)) {
+    word.remove_prefix(std::min(word.find_first_not_of("(=v"), word.size()));
+    word = word.substr(0, word.find_last_not_of("),.;") + 1);
+    if (begins_with_digit(word) && contains(word, ".") && Version::parse(word)) return word;
+  }
+  return {};
+}
 
 bool is_package_name(std::string_view text) {
   return !text.empty() && is_spelt_with(text, "-_.") && is_spelt_with(text.substr(0, 1), "") &&

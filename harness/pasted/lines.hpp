@@ -34,4 +34,7 @@ bool is_spelt_with(std::string_view text, std::string_view signs);
 bool begins_with_digit(std::string_view text);
 bool is_package_name(std::string_view text);
 
+/// The first word that is a version with a dot in it, or nothing.
+std::string_view first_release_in(std::string_view text);
+
 }  // namespace membisect

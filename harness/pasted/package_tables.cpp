@@ -7,7 +7,7 @@
 namespace membisect {
 namespace {
 
-enum class Table : std::uint8_t { unknown, pip, conda };
+enum class Table : std::uint8_t { unknown, pip, outdated, conda };
 
 /// With the bars of a table in Markdown as gaps.
 std::string columns_of(const PastedLine& line) {
@@ -19,7 +19,8 @@ std::string columns_of(const PastedLine& line) {
 Table table_under(const PastedLine& line) {
   std::string text = lowercase(columns_of(line));
   std::erase(text, ' ');
-  if (text.starts_with("packageversion") && !text.starts_with("packageversions")) return Table::pip;
+  if (text.starts_with("packageversion") && !text.starts_with("packageversions"))
+    return contains(text, "latest") ? Table::outdated : Table::pip;
   return contains(text, "nameversionbuild") ? Table::conda : Table::unknown;
 }
 
@@ -35,10 +36,11 @@ std::optional<Mention> parse_table_row(const PastedLine& line, Table table) {
   const bool has_build = words.size() > 2 && !has_folder;
   if (table == Table::conda || (table == Table::unknown && has_build))
     return has_build ? parse_conda_row(words) : std::nullopt;
-  if (!is_package_name(words[0]) || !begins_with_digit(words[1]) || !Version::parse(words[1]) ||
-      (has_build && !begins_with_digit(words[2])))
+  const std::string_view version =
+      words[1].substr(table != Table::unknown && words[1].starts_with('v') ? 1 : 0);
+  if (!is_package_name(words[0]) || !begins_with_digit(version) || !Version::parse(version))
     return std::nullopt;
-  Mention mention{std::string(words[0]), release_of(words[0], words[1])};
+  Mention mention{std::string(words[0]), release_of(words[0], version)};
   // With --verbose, every package has a folder.
   if (has_folder && !contains(text, "-packages")) mention.package.url = words[2];
   return mention;
@@ -53,6 +55,32 @@ bool look_like_packages(const std::vector<Mention>& rows, bool is_aligned) {
          });
 }
 
+bool is_in_columns(const PastedLine& line) { return contains(line.text, "  ") || line.text.starts_with('|'); }
+
+/// Under a header, a row in columns belongs to the table even when it is not understood.
+bool continues_table(const PastedLine& line, const PastedLine& before, Table table) {
+  if (table_under(line) != Table::unknown) return false;
+  const bool is_apart = line.follows_gap && !before.follows_gap;
+  if (parse_table_row(line, table)) return !is_apart || is_in_columns(line);
+  return table != Table::unknown && !is_apart && is_in_columns(line);
+}
+
+void report_row(const PastedLine& line, Table table, Testimony& testimony) {
+  const auto row = parse_table_row(line, table);
+  if (!row) return is_rule(line) ? void() : testimony.remark_on_unread(line);
+  // Rows without their header are most often what grep left.
+  testimony.saw_list(row->standing == Standing::direct ? "pip list" : "conda list",
+                     table == Table::unknown ? Extent::some : Extent::all);
+  testimony.mention(*row, line);
+  if (table != Table::pip) return;
+  // A second version, in a column or a note, may be the one that is meant.
+  const std::string text = columns_of(line);
+  const auto words = words_in(text);
+  const std::string rest = join({words.begin() + 2, words.end()}, " ");
+  if (const std::string_view other = first_release_in(rest); !other.empty())
+    testimony.mention({row->name, release_of(row->name, other)}, line);
+}
+
 }  // namespace
 
 void take_package_tables(Passage& passage, Testimony& testimony) {
@@ -63,24 +91,19 @@ void take_package_tables(Passage& passage, Testimony& testimony) {
     while (table != Table::unknown && first < passage.size() && is_rule(passage[first])) ++first;
     std::vector<Mention> rows;
     bool is_aligned = false;
-    for (std::size_t next = first; next < passage.size(); ++next) {
-      const auto row = parse_table_row(passage[next], table);
-      if (!row) break;
-      rows.push_back(*row);
-      is_aligned = is_aligned || contains(passage[next].text, "  ");
+    std::size_t end = first;
+    for (; end < passage.size(); ++end) {
+      const PastedLine& line = passage[end];
+      if (!continues_table(line, end == first ? line : passage[end - 1], table)) break;
+      if (const auto row = parse_table_row(line, table)) rows.push_back(*row);
+      is_aligned = is_aligned || contains(line.text, "  ");
     }
-    const std::size_t end = std::max(first + rows.size(), at + 1);
     if (table == Table::unknown && !look_like_packages(rows, is_aligned)) {
+      end = std::max(end, at + 1);
       while (at < end) left.push_back(passage[at++]);
       continue;
     }
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      const std::string format = rows[row].standing == Standing::direct ? "pip list" : "conda list";
-      // Rows without their header are most often what grep left.
-      testimony.saw_list(format, table == Table::unknown ? Extent::some : Extent::all);
-      testimony.mention(rows[row], passage[first + row]);
-    }
-    at = end;
+    for (at = first; at < end; ++at) report_row(passage[at], table, testimony);
   }
   passage = std::move(left);
 }

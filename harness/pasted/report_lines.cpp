@@ -110,6 +110,10 @@ class ReportReader {
     // These reports begin with their own library, and then give the platform.
     if (!last_library_.empty() && value_of("- platform", text)) testimony_.saw_format(last_library_ + " env");
     if (const auto value = value_of("python version", text)) return state("python", version_at_start(*value));
+    // From python --version, and from uv.
+    if (const auto words = words_in(text);
+        text.starts_with("Using Python 3.") || (text.starts_with("Python 3.") && words.size() == 2))
+      return state("python", std::string(first_release_in(text)));
     if (const auto value = value_of("gpu type", text))
       return state("gpu", is_card_name(*value) ? *value : "");
     if (const auto value = value_of("cuda used to build pytorch", text)) {

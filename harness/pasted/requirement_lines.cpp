@@ -69,9 +69,28 @@ bool is_comment(const PastedLine& line) {
   return line.text.starts_with('#') || without_trailers(line.text).empty();
 }
 
-/// As in a list in Markdown.
-std::string_view without_bullet(std::string_view text) {
-  return text.starts_with("- ") || text.starts_with("* ") ? trimmed(text.substr(2)) : text;
+/// Without the sign of a list in Markdown or of a diff, and without a note such as "<-- new".
+std::string_view undecorated(std::string_view text) {
+  const std::size_t digits = text.find_first_not_of("0123456789");
+  if (digits > 0 && digits != std::string_view::npos && text.substr(digits).starts_with(". ")) {
+    text.remove_prefix(digits + 2);
+  } else if (text.starts_with("- ") || text.starts_with("* ") || text.starts_with('+') ||
+             (text.starts_with('-') && contains(text, "==") &&
+              is_package_name(text.substr(1, text.find("==") - 1)))) {
+    text.remove_prefix(1);
+  }
+  const std::size_t note = std::min({text.find(" <-"), text.find(" \u2190"), text.find(" (")});
+  const bool has_note = note != std::string_view::npos && contains(text.substr(0, note), "==") &&
+                        !contains(text, ";") && first_release_in(text.substr(note)).empty();
+  return trimmed(has_note ? text.substr(0, note) : text);
+}
+
+/// A pin among other words, or a table's row with a release.
+bool seems_to_give_release(const PastedLine& line) {
+  const std::size_t sign = line.text.find("==");
+  if (sign != std::string::npos && sign > 0 && is_spelt_with(line.text.substr(sign - 1, 1), "]"))
+    return !first_release_in(std::string_view(line.text).substr(sign)).empty();
+  return line.text.starts_with('|') && std::ranges::count(first_release_in(line.text), '.') >= 2;
 }
 
 bool is_in_requirements(const PastedLine& line) {
@@ -89,6 +108,15 @@ std::size_t title_length(const Passage& passage) {
   const bool stands_apart = passage[at + 1].follows_gap && !passage.back().follows_gap;
   const bool is_alone = std::ranges::count_if(passage, is_bare) == 1;
   return has_capital && (stands_apart || is_alone) ? at + 1 : at;
+}
+
+/// Such as "Killed" or "Thanks", in a paragraph of its own below a list in which all else has a version.
+bool is_word_of_prose(Passage::const_iterator line, const Passage& passage) {
+  const auto is_plain_name = [](const PastedLine& one) {
+    return is_bare(one) && one.text == lowercase(one.text);
+  };
+  return is_bare(*line) && line->follows_gap && (line + 1 == passage.end() || line[1].follows_gap) &&
+         std::ranges::none_of(passage, is_plain_name);
 }
 
 }  // namespace
@@ -118,7 +146,8 @@ std::optional<Mention> parse_requirement(std::string_view text) {
   const std::string_view marker = rest.substr(std::min(rest.find(';'), rest.size()));
   std::string specifier(rest.substr(0, rest.size() - marker.size()));
   std::erase_if(specifier, [](char letter) { return letter == ' ' || letter == '(' || letter == ')'; });
-  if ((!specifier.empty() && !is_specifier(specifier)) || (!marker.empty() && !is_marker(marker.substr(1))))
+  if ((specifier.empty() ? rest.starts_with('(') : !is_specifier(specifier)) ||
+      (!marker.empty() && !is_marker(marker.substr(1))))
     return std::nullopt;
   Mention mention{std::string(name)};
   mention.package.requirements = {fmt::format("{}{}{}{}", package_factor(name), extras, specifier, marker)};
@@ -131,19 +160,24 @@ std::vector<std::string> read_requirement_lines(const Passage& passage, Company 
                                                 Testimony& testimony) {
   const auto body = passage.begin() + static_cast<std::ptrdiff_t>(title_length(passage));
   const bool has_version = std::any_of(body, passage.end(), [](const PastedLine& line) {
-    return !is_bare(line) && parse_requirement(line.text);
+    return !is_bare(line) && parse_requirement(undecorated(line.text));
   });
   const bool is_list =
       (has_version || company == Company::none) && std::all_of(body, passage.end(), is_in_requirements);
+  // Comparisons in code, such as rank==0, have no dots.
+  if (company != Company::none &&
+      std::ranges::none_of(passage, [](const PastedLine& line) { return contains(line.text, "."); }))
+    return {};
   // A few among prose are only those that the writer thought of.
   constexpr int most_from_memory = 10;
   int count = 0;
   std::vector<std::string> includes;
   for (auto line = passage.begin(); line != passage.end(); ++line) {
     const bool is_in_list = is_list && line >= body && (company != Company::other_formats || !is_bare(*line));
-    const std::string_view text = without_bullet(line->text);
+    const std::string_view text = undecorated(line->text);
     const auto included = option_value(without_trailers(text), {"-r", "--requirement"});
-    const auto mention = is_comment(*line) ? std::nullopt : parse_requirement(text);
+    const bool is_prose = is_comment(*line) || (has_version && is_word_of_prose(line, passage));
+    const auto mention = is_prose ? std::nullopt : parse_requirement(text);
     if (const auto option = parse_index_option(text)) {
       testimony.add_index_option(*option);
     } else if (included) {
@@ -153,9 +187,9 @@ std::vector<std::string> read_requirement_lines(const Passage& passage, Company 
       testimony.saw_list("pip freeze or requirements",
                          is_in_list || ++count > most_from_memory ? Extent::all : Extent::some);
     } else if (!is_comment(*line) &&
-               (is_in_list || text.starts_with("-e ") ||
+               (is_in_list || text.starts_with("-e ") || seems_to_give_release(*line) ||
                 (has_version && line >= body && is_package_name(split(text, '=')[0])))) {
-      testimony.remark(fmt::format("{} was not understood: {}", line->place, text));
+      testimony.remark_on_unread(*line);
     }
   }
   return includes;

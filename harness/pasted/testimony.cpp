@@ -39,18 +39,24 @@ std::string cuda_behind(std::string_view mark, std::string_view text) {
 }
 
 /// Conda also installs libraries and tools, and an index of wheels may have something else by their names.
-bool is_for_python(const std::string& factor, const Mention& mention) {
+bool is_known_native(const std::string& factor) {
   constexpr std::string_view natives =
       " blas bzip2 ca-certificates cudatoolkit cudnn expat ffmpeg freetype gcc giflib git gmp gnutls gxx icu "
       "intel-openmp jpeg lame lcms2 lerc llvm-openmp lz4-c magma mkl mpc mpfr nccl ncurses nettle numpy-base "
       "openblas openh264 openjpeg openssl python-abi pytorch-cuda pytorch-mutex readline sqlite tbb tk "
       "tzdata "
       "xz yaml zlib zstd cpuonly ";
-  if (!mention.package.from_conda) return !factor.starts_with('-');
-  if (factor.starts_with('-') || contains(natives, " " + factor + " ")) return false;
-  if (!mention.build.empty()) return contains(mention.build, "py");
-  return !factor.starts_with("cuda-") && !factor.starts_with("ld-impl") &&
-         (!factor.starts_with("lib") || factor == "librosa");
+  return contains(natives, " " + factor + " ") || factor.starts_with("cuda-") ||
+         factor.starts_with("ld-impl") || (factor.starts_with("lib") && factor != "librosa");
+}
+
+bool is_for_python(const std::string& factor, const Mention& mention) {
+  if (factor.starts_with('-')) return false;
+  if (!mention.package.from_conda) return true;
+  // Such as libclang and cuda-python.
+  const bool only_seems_native = factor.starts_with("lib") || factor.starts_with("cuda-");
+  if (contains(mention.build, "py")) return only_seems_native || !is_known_native(factor);
+  return mention.build.empty() && !is_known_native(factor);
 }
 
 }  // namespace
@@ -119,10 +125,15 @@ void Testimony::mention(Mention mention, const PastedLine& line) {
 
 void Testimony::conclude_packages() {
   const bool pip_was_asked = !stated("pip").empty();
+  std::vector<std::string> doubtful;
   for (const auto& [factor, by_standing] : mentions_) {
     const auto& [best, place] = by_standing.rbegin()->second;
     const bool is_elsewhere = pip_was_asked && best.standing <= Standing::pip_by_conda_in_report;
-    if (is_elsewhere || !is_for_python(factor, best) || !is_package_factor(factor)) continue;
+    if (is_elsewhere || !is_package_factor(factor)) continue;
+    if (!is_for_python(factor, best)) {
+      if (!is_known_native(factor) && !factor.starts_with('-')) doubtful.push_back(factor);
+      continue;
+    }
     ListedPackage& package = description_.packages[factor] = best.package;
     for (auto lesser = std::next(by_standing.rbegin()); lesser != by_standing.rend(); ++lesser) {
       const auto& [other, other_place] = lesser->second;
@@ -135,6 +146,8 @@ void Testimony::conclude_packages() {
                            other_place));
     }
   }
+  if (!doubtful.empty())
+    remark("taken for native and left out, unless you add PACKAGE==VERSION to the ENV: " + join(doubtful));
 }
 
 void Testimony::conclude_cards() {
@@ -143,7 +156,10 @@ void Testimony::conclude_cards() {
     if (key.starts_with("card ")) cards.push_back(statement.value);
   }
   const std::string used = stated("gpu");
-  const std::string name = used.empty() && !cards.empty() ? cards[0] : used;
+  // The odd one out most often drives a display.
+  const auto commonest = std::ranges::max_element(
+      cards, {}, [&](const std::string& card) { return std::ranges::count(cards, card); });
+  const std::string name = used.empty() && !cards.empty() ? *commonest : used;
   const auto alike = std::ranges::count_if(
       cards, [&](const std::string& card) { return card == name || (is_cut(card) && refines(name, card)); });
   if (alike == 0 && !cards.empty())
@@ -151,7 +167,8 @@ void Testimony::conclude_cards() {
   if (!stated("gpus").empty() && !name.empty())
     contradict("the card", {"absent", statements_.at("gpus").place},
                used.empty() ? statements_.lower_bound("card ")->second : statements_.at("gpu"));
-  if (alike < std::ssize(cards)) remark(fmt::format("its cards differ, and only the {} counts", name));
+  if (alike < std::ssize(cards))
+    remark(fmt::format("its cards differ; without gpu=NAME in the ENV, only the {} counts", name));
   if (is_cut(name))
     remark(fmt::format("the card's name is cut short to '{}'; add gpu=NAME to the ENV", name));
   assign(description_.gpu, "gpu", is_cut(name) ? "" : name);

@@ -40,6 +40,7 @@ class Testimony {
   void mention(Mention mention, const PastedLine& line);
   void add_index_option(const std::string& option) { description_.index_options.push_back(option); }
   void remark(const std::string& text);
+  void remark_on_unread(const PastedLine& line) { remark(line.place + " was not understood: " + line.text); }
 
   /// Throws UsageError when nothing was said.
   Description conclude();

@@ -34,7 +34,8 @@ TEST_F(Cache, ListsSizesAndPrunesTheLeastRecentlyUsed) {
 
   EXPECT_EQ(answer({"env", "prune", "--dry-run"}, 0)["removed"].size(), 2);
   EXPECT_THAT(answer({"env", "prune", "--unused", "1"}, 0)["removed"], IsEmpty());
-  const Json pruned = answer({"env", "prune", "--to", newest["bytes"].dump()}, 0);
+  EXPECT_THAT(membisect({"env", "prune", "--to", "10"}).errors, HasSubstr("write it like 10G"));
+  const Json pruned = answer({"env", "prune", "--to", newest["bytes"].dump() + "B"}, 0);
   EXPECT_THAT(packages_of(pruned["removed"]), ElementsAre("calm 2.0"));
   EXPECT_EQ(pruned["freed_bytes"], listed["entries"][0]["own_bytes"]);
   EXPECT_THAT(cached(), ElementsAre("calm 1.0"));
@@ -61,14 +62,14 @@ for _ in range(50):
   EXPECT_THAT(packages_of(pruned["in_use"]), ElementsAre("second 1.0"));
   EXPECT_THAT(membisect({"env", "prune", "--downloads"}).errors, HasSubstr("wait for it to end"));
 
-  variables["MEMBISECT_CACHE_LIMIT"] = "1";
+  variables["MEMBISECT_CACHE_LIMIT"] = "1B";
   for (const char* env : {"calm==1.0", "calm==2.0"}) use(env);
   EXPECT_THAT(cached(), ElementsAre("second 1.0", "calm 2.0"));
   write_file(outside / "go", "");
   ASSERT_TRUE(other.ends_within(100));
   EXPECT_TRUE(other.finish().succeeded()) << read_file(output.path()).value_or("");
 
-  variables["MEMBISECT_CACHE_LIMIT"] = "plenty";
+  variables["MEMBISECT_CACHE_LIMIT"] = "50";
   EXPECT_THAT(membisect({"run", "calm==1.0", "--", "true"}).errors, HasSubstr("write it like 50G"));
 }
 

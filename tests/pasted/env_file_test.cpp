@@ -58,6 +58,10 @@ TEST_F(EnvFile, ACardThatNothingStandsInForHasARemedy) {
               HasSubstr("no virtual GPU 'a10g'; write report.txt,gpu=NAME"));
 }
 
+TEST_F(EnvFile, ACondaSeriesGetsItsNewestRelease) {
+  EXPECT_EQ(resolved("dependencies:\n  - leaky=1\n")["leaky"], "1.13");
+}
+
 TEST_F(EnvFile, WhatAReportLeavesOutIsTakenFromTheOtherEnd) {
   write_job("second");
   write("report.txt", "Versions of relevant libraries:\n[pip3] second==3.0\n");

@@ -101,6 +101,36 @@ TEST_F(Pasted, TwoEnvironmentsAreAmbiguous) {
   }
 }
 
+TEST_F(Pasted, ADiffOrASecondVersionInARowIsTwoEnvironments) {
+  for (const char* text :
+       {" - numpy==2.2.6\n + numpy==2.3.1\n", "```diff\n-numpy==2.2.6\n+numpy==2.3.1\n tqdm==4.67.1\n```\n",
+        "| Package | Version (works) | Version (leaks) |\n|---|---|---|\n| numpy | 2.2.6 | 2.3.1 |\n",
+        "Package Version\nnumpy   2.2.6 (2.3.1 leaks)\n"})
+    EXPECT_THAT(complaint_about(text), HasSubstr("two environments: numpy is 2.2.6")) << text;
+  EXPECT_EQ(shown("Package Version Latest Type\nnumpy   2.2.6   2.3.1  wheel\n")["packages"]["numpy"],
+            "2.2.6");
+}
+
+TEST_F(Pasted, WhatSurroundsAListAddsAndHidesNothing) {
+  const std::string pins = "numpy==2.3.1\ntqdm==4.67.1\n";
+  for (const std::string& text : Words{
+           "numpy==2.3.1 <-- new\ntqdm==4.67.1 (as before)\n", "1. numpy==2.3.1\n2. tqdm==4.67.1\n",
+           "Package Version\nnumpy   2.3.1  <-- this one\ntqdm    4.67.1\n\nUbuntu 22.04\n",
+           "| Package | Version |\n|---|---|\n| GPU | RTX 4090 |\n| `numpy` | v2.3.1 |\n| tqdm | 4.67.1 |\n",
+           pins + "\nKilled\n\nThanks\n", "<!-- For example:\nnumpy==1.26.4\ntorch==2.1.0\n-->\n" + pins,
+           "```python\nworkers==4\nrank==0\n```\n" + pins})
+    EXPECT_EQ(shown(text)["packages"], (Json{{"numpy", "2.3.1"}, {"tqdm", "4.67.1"}})) << text;
+  for (const char* line : {"Using Python 3.12.3 environment at: .venv\n", "Python 3.12.3\n"})
+    EXPECT_EQ(shown(line + pins)["python"], "3.12.3");
+}
+
+TEST_F(Pasted, AReleaseThatIsNotTakenIsRemarkedOn) {
+  for (const std::string line :
+       {"polars==1.31.0 (also tried 1.30.0)", "pip freeze: polars==1.31.0",
+        "| polars | 1.30.0 | 1.31.0 | newer | yes |", "polars  1.31.0  default_h1650462_0  conda-forge"})
+    EXPECT_THAT(shown(line + "\n```\nnumpy==2.3.1\n```\n")["remarks"].dump(), HasSubstr("polars")) << line;
+}
+
 TEST_F(Pasted, OtherFilesAreRefusedWithARemedy) {
   for (const char* text : {"", "It runs out of memory after 3 epochs.\n", "import torch\nx = 1\n"})
     EXPECT_THAT(complaint_about(text), HasSubstr("describes no environment; give the output of"));
@@ -144,6 +174,7 @@ TEST_F(Pasted, CountsCardsButNotTheirSlicesOrProcesses) {
       "GPU models and configuration:\nGPU 0: NVIDIA A100-SXM4-40GB\n  MIG 1g.5gb  Device  0:\n"
       "GPU 1: NVIDIA A100-SXM4-40GB\n");
   EXPECT_EQ(sliced["gpu_count"], 2);
+  EXPECT_EQ(shown("GPU models and configuration:\nGPU 0: T400\nGPU 1: A100\nGPU 2: A100\n")["gpu"], "A100");
   const Json narrow = shown(
       "| NVIDIA-SMI 610.10   KMD Version: 610.10   CUDA UMD Version: 13.3 |\n"
       "|   0  NVIDIA GeForce ...  Off  | 00000000:01:00.0 Off |  N/A |\n");
@@ -153,7 +184,7 @@ TEST_F(Pasted, CountsCardsButNotTheirSlicesOrProcesses) {
   EXPECT_THAT(narrow["remarks"].dump(), HasSubstr("add gpu=NAME"));
 }
 
-TEST_F(Pasted, ItemsGoBeforeTheFile) {
+TEST_F(Pasted, ItemsOverrideTheFile) {
   const std::string report = report_text("collect_env_pip_multigpu.txt");
   const Json changed = shown(report, ",numpy==2.2.6,gpu=4090,gpus=1,driver=any");
   EXPECT_EQ(changed["packages"]["numpy"], "2.2.6");
