@@ -19,7 +19,10 @@ using Words = std::vector<std::string>;
 
 constexpr const char* inline_program = "<string>";
 
-bool is_installed(const std::string& path) { return contains(path, "-packages/"); }
+/// membisect's own agent may lie below the working folder too, as in a project's venv.
+bool is_installed(const std::string& path) {
+  return contains(path, "-packages/") || contains(path, "lib/membisect/");
+}
 
 std::vector<const Series*> series_of(const Exhibit& exhibit) {
   std::vector<const Series*> all{&exhibit.bad.trial.series};

@@ -17,16 +17,18 @@ COMP_WORDS=(membisect "$@") COMP_CWORD=$#; _membisect; echo -n "${COMPREPLY[*]}"
   }
 };
 
-TEST_F(FirstUse, AnInstallationRunsByItself) {
-  const fs::path prefix = outside / "my tools";
+TEST_F(FirstUse, AnInstallationInTheProjectRunsByItselfAndIsNoPartOfIt) {
+  const fs::path prefix = folder / "my tools";
   ASSERT_TRUE(run_captured({{CMAKE_PROGRAM, "--install", BUILD_DIR, "--prefix", prefix}}).status.succeeded());
   for (const auto& entry : fs::recursive_directory_iterator(prefix))
     EXPECT_FALSE(entry.is_symlink()) << entry;
   EXPECT_TRUE(fs::exists(prefix / "lib/membisect/libtorch/replayer.cpp"));
   write_job("second");
-  Command installed = command({"run", "second==2.0", "--", "python", "job.py"});
+  Command installed = command({"--json", "reduce", "--bad", "second==2.0", "--", "python", "job.py"});
   installed.arguments[0] = prefix / "bin/membisect";
-  EXPECT_THAT(run_captured(installed).out, HasSubstr("Verdict   grows"));
+  const Json result = Json::parse(run_captured(installed).out);
+  EXPECT_EQ(result["verified_bad"], true);
+  EXPECT_EQ(result["lines_before"], std::ranges::count(read_file(folder / "job.py").value(), '\n'));
 }
 
 TEST_F(FirstUse, EveryCommandHasExamplesThatUseItsOwnFlags) {
