@@ -44,9 +44,10 @@ target_link_libraries(e2e_tests PRIVATE test_support)
 target_compile_definitions(e2e_tests PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" CMAKE_PROGRAM="${CMAKE_COMMAND}")
 add_dependencies(e2e_tests membisect membisect-worker)
 # Beside the suites that are named for it, the slowest of some others wait for ci/test --full.
-string(JOIN ":" slow *Full* Runner/NumpyThrough.*/Ssh Runner/NumpyThrough.*/Slurm Verdicts.ASumOfLosses*
+string(JOIN ":" slow *Full* Runner/NumpyThrough.* RealReleases.NumpysLeak* Verdicts.ASumOfLosses*
   Verdicts.ADataSetThatCaches* OnVirtualGpu.SeesMemoryOutside* Disrupted.CtrlCRemovesTheContainer*
-  Disrupted.AKilledContainer* Images.StayTheCulprit*)
+  Disrupted.AKilledContainer* Disrupted.AfterSigkillNoContainer* Disrupted.AfterSigkillTheJobOnAHost*
+  Images.StayTheCulprit* Cluster.EachTrialLands*)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -${slow} PROPERTIES TIMEOUT 1200)
 gtest_discover_tests(e2e_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${slow} TEST_LIST full_tests
   PROPERTIES LABELS full TIMEOUT 3600 RUN_SERIAL ON)

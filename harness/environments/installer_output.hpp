@@ -24,8 +24,8 @@ inline Unavailable refusal(const std::string& installer, const ExitStatus& statu
   if (status.stopped || status.signal != 0 ||
       mentions({"error sending request", "dns error", "server error", "timed out", "network timeout",
                 "too many requests", "end of file before", "connection reset", "error decoding response",
-                "could not resolve host", "couldn't resolve host", "could not connect",
-                "couldn't connect"})) {
+                "could not resolve host", "couldn't resolve host", "could not connect", "couldn't connect",
+                "error when extracting package", "package cache error"})) {
     throw Failure(
         installer +
         " could not finish; check the network and the index settings, then run the same command again:\n" +

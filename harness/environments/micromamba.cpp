@@ -1,5 +1,7 @@
 #include "harness/environments/micromamba.hpp"
 
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "harness/environments/installer_output.hpp"
@@ -50,6 +52,21 @@ json list_in(const Output& output, const char* pointer) {
   return report.value(json::json_pointer(pointer), json::array());
 }
 
+/// Two installations that extract one package at the same time ruin it for both, despite micromamba's locks.
+std::optional<FileLock> lock_package_cache() {
+  for (const json& entry : list_in(run({"info"}), "/package cache")) {
+    const fs::path folder = entry.get<std::string>();
+    std::error_code read_only;
+    fs::create_directories(folder, read_only);
+    if (access(folder.c_str(), W_OK) != 0) continue;
+    // One for each user, since a group may share the folder.
+    FileLock alone(folder / ("membisect-" + std::to_string(getuid()) + ".lock"));
+    alone.lock();
+    return alone;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool has_micromamba() { return find_tool("micromamba").has_value(); }
@@ -77,6 +94,7 @@ std::optional<Unavailable> micromamba_install(const std::vector<CondaPackage>& p
   write_file(scratch / "explicit.txt", listing);
   Settings environment = inherited_environment();
   environment["MAMBA_REGISTER_ENVS"] = "false";  // a cache entry has no place in `conda env list`
+  const auto alone = lock_package_cache();
   const Output output =
       run({"create", "--no-pyc", "--prefix", prefix, "--file", scratch / "explicit.txt"}, environment);
   return output.status.succeeded() ? std::nullopt : std::optional(refusal_in(output));

@@ -2,6 +2,8 @@
 
 #include "tests/support/real_releases.hpp"
 
+#include <thread>
+
 namespace membisect {
 namespace {
 
@@ -52,6 +54,20 @@ TEST_F(FullTorch, AccelerateLeaksARoundAndTheRestIsCleared) {
   EXPECT_THAT(culprits_in(result), ElementsAre("accelerate 0.16.0 -> 0.17.0"));
   EXPECT_EQ(result["cleared"], Json({"torch", "tqdm"}));
   EXPECT_NEAR(result["finding"]["bytes_per_step"].get<double>(), 529'000, 10'000);
+}
+
+TEST_F(FullTorch, TwoCachesInstallOneCondaPackageAtOnce) {
+  if (!find_tool("micromamba")) GTEST_SKIP() << "it needs micromamba";
+  variables["CONDA_PKGS_DIRS"] = outside / "conda";
+  const auto expect_run_with = [&](const char* cache) {
+    Command run = command({"--state", outside / cache / "state", "run", torch("2.7.1"), "--", "python", "-c",
+                           "for _ in range(50): import torch"});
+    run.environment["MEMBISECT_CACHE"] = outside / cache;
+    const Output output = run_captured(run);
+    EXPECT_TRUE(output.status.succeeded()) << output.errors;
+  };
+  const std::jthread other(expect_run_with, "one");
+  expect_run_with("another");
 }
 
 TEST_F(FullTorch, OlderCompilersTakeMarkedLoopsToo) {
