@@ -47,10 +47,7 @@ Limits learnt_from(const Trial& bad, Limits limits) {
 class Bisection {
  public:
   Bisection(const BisectOptions& options, Bench& bench, Progress& progress)
-      : options_(options),
-        bench_(bench),
-        progress_(progress),
-        focus_{options.metric, options.limits.step_loop, options.peak_gap} {}
+      : options_(options), bench_(bench), progress_(progress), focus_(options.focus()) {}
 
   BisectResult run() {
     const Seconds started = monotonic_seconds();

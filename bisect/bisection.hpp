@@ -18,6 +18,8 @@ struct BisectOptions {
   Bytes peak_gap = 0;    // as in Focus
   bool searches = true;  // else it stops once it knows what sets the ends apart
   SearchOptions search;
+
+  [[nodiscard]] Focus focus() const { return {metric, limits.step_loop, peak_gap}; }
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.

@@ -26,7 +26,7 @@ std::optional<BriefAnswer> search_briefly(const Signature& whole, const Side& go
                                           const Limits& limits, const SearchMeans& means) {
   const BisectOptions& options = means.options;
   if (options.limits.steps || options.limits.duration || options.search.scans) return std::nullopt;
-  const Focus focus{options.metric, options.limits.step_loop, options.peak_gap};
+  const Focus focus = options.focus();
   auto opening = telling_opening(whole, good.trial, bad.trial, focus);
   if (!opening) return std::nullopt;
   means.progress.note(

@@ -23,7 +23,7 @@ void add_new(std::vector<std::string>& factors, const std::vector<std::string>& 
 Inquiry::Inquiry(const BisectOptions& options, Limits limits, Bench& bench, BisectResult& result,
                  Progress& progress)
     : options_(options),
-      focus_{options.metric, options.limits.step_loop, options.peak_gap},
+      focus_(options.focus()),
       bench_(bench),
       result_(result),
       progress_(progress),

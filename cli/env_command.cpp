@@ -51,8 +51,7 @@ int env_prune_command(const Arguments& arguments) {
   PruneRule rule{.down_to = arguments.prune_to, .is_dry_run = arguments.dry_run};
   if (arguments.unused_days) rule.unused = static_cast<Seconds>(*arguments.unused_days) * day;
   // An installer may be reading them.
-  if (arguments.prunes_downloads &&
-      std::ranges::any_of(survey_cache(cache_folder()).entries, &CacheEntry::is_in_use))
+  if (arguments.prunes_downloads && is_any_entry_held(cache_folder()))
     throw UsageError("another membisect is using the cache; wait for it to end, or leave out --downloads");
   Pruning pruning = prune_cache(cache_folder(), rule);
   if (arguments.prunes_downloads) {

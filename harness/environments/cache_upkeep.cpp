@@ -140,13 +140,17 @@ std::vector<CacheEntry> entries_in(const fs::path& cache) {
   return entries;
 }
 
+bool is_held(const CacheEntry& entry) {
+  const fs::path use = use_file_of(entry.folder);
+  return fs::exists(use) && !FileLock(use).try_lock();
+}
+
 CacheContents survey_with(DiskLedger& ledger, const fs::path& cache) {
   CacheContents contents{.folder = cache, .entries = entries_in(cache), .limit = cache_limit()};
   for (CacheEntry& entry : contents.entries) {
     ledger.add(entry);
     entry.contents = packages_in(entry.folder);
-    const fs::path use = use_file_of(entry.folder);
-    entry.is_in_use = fs::exists(use) && !FileLock(use).try_lock();
+    entry.is_in_use = is_held(entry);
   }
   contents.bytes = ledger.total();
   contents.free = static_cast<Bytes>(fs::space(cache).available);
@@ -212,6 +216,8 @@ CacheContents survey_cache(const fs::path& cache) {
   DiskLedger ledger;
   return survey_with(ledger, cache);
 }
+
+bool is_any_entry_held(const fs::path& cache) { return std::ranges::any_of(entries_in(cache), is_held); }
 
 Pruning prune_cache(const fs::path& cache, const PruneRule& rule) {
   DiskLedger ledger;

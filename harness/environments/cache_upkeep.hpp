@@ -11,6 +11,8 @@ std::optional<Bytes> cache_limit();
 
 CacheContents survey_cache(const fs::path& cache);
 
+bool is_any_entry_held(const fs::path& cache);
+
 struct PruneRule {
   std::optional<Bytes> down_to;   // stop when the cache is this small
   std::optional<Seconds> unused;  // spare what was used since

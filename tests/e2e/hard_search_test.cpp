@@ -12,6 +12,19 @@ class HardSearch : public Sandbox {
     return answer(options, 0);
   }
 
+  /// Its steps take long enough for an opening to be worth it.
+  [[nodiscard]] Output search_paced_job(const std::string& bad) const {
+    write("job.py", R"(import time, leaky, second
+for step in range(1000):
+    leaky.step()
+    if step > 800:
+        second.step()
+    time.sleep(0.004)
+)");
+    return membisect({"--json", "--no-diagnose", "--no-newest", "--good", "leaky==1.8,second==1.0", "--bad",
+                      bad, "--", "python", "job.py"});
+  }
+
   void git(Words words) const {
     words.insert(words.begin(),
                  {"/usr/bin/git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"});
@@ -99,20 +112,8 @@ TEST_F(HardSearch, ADryRunPredictsTheTrialsAndExplainTellsOfEach) {
   EXPECT_EQ(result["evidence"][2]["why"], "gives the good side the other's calm");
 }
 
-// Its steps take long enough for an opening to be worth it.
-constexpr const char* paced_job = R"(import time, leaky, second
-for step in range(1000):
-    leaky.step()
-    if step > 800:
-        second.step()
-    time.sleep(0.004)
-)";
-
 TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {
-  write("job.py", paced_job);
-  const Output output =
-      membisect({"--json", "--no-diagnose", "--no-newest", "--good", "leaky==1.8,second==1.0", "--bad",
-                 "leaky==1.11,second==1.0", "--", "python", "job.py"});
+  const Output output = search_paced_job("leaky==1.11,second==1.0");
   EXPECT_THAT(output.errors, HasSubstr("the first 128 steps show it"));
   EXPECT_THAT(output.errors, Not(HasSubstr("searching again")));
   const Json result = Json::parse(output.out);
@@ -123,10 +124,7 @@ TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {
 using FullOpening = HardSearch;
 
 TEST_F(FullOpening, DoesNotClearALeakThatBeginsAfterIt) {
-  write("job.py", paced_job);
-  const Output output =
-      membisect({"--json", "--no-diagnose", "--no-newest", "--good", "leaky==1.8,second==1.0", "--bad",
-                 "leaky==1.10,second==2.0", "--", "python", "job.py"});
+  const Output output = search_paced_job("leaky==1.10,second==2.0");
   EXPECT_THAT(output.errors, HasSubstr("searching again with whole ones"));
   EXPECT_THAT(culprits_in(Json::parse(output.out)), ElementsAre("leaky 1.8 -> 1.10", "second 1.0 -> 2.0"));
 }
