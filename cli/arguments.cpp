@@ -54,6 +54,9 @@ void add_trial_options(CLI::App& app, Arguments& arguments) {
   add_runner_option(app, arguments);
   add_trust_option(app, arguments);
   app.add_flag("--network", arguments.network, "Let the workload use the network in a container");
+  app.add_option("--keep-writes", arguments.keep_writes,
+                 "A path below which the workload's writes are real; all others are discarded")
+      ->allow_extra_args(false);
   Limits& limits = arguments.limits;
   app.add_option(
       "--workload", arguments.workload,
@@ -172,7 +175,8 @@ void add_run(CLI::App& app, Arguments& arguments) {
   run.add_option("ENV", arguments.environment, "The environment")->required();
   add_quantity(run, "--min-growth", arguments.min_growth, parse_size, "1MiB",
                "Total growth below which a climb is no finding");
-  run.add_flag("--in-place", arguments.in_place, "Use the real working folder, not a throwaway view");
+  run.add_flag("--in-place", arguments.in_place,
+               "Run the workload once with no isolation, so that all its writes are real");
   run.add_flag("--git-bisect")->description("Exit 128 in place of 2 and 3, so that git bisect run stops");
   add_trial_options(run, arguments);
 }

@@ -39,6 +39,7 @@ struct Arguments {
   bool no_diagnose = false;
   std::string runner;
   bool network = false;
+  std::vector<std::string> keep_writes;
   GpuChoice gpus = GpuChoice::real_if_there;
 
   std::string good;

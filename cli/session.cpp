@@ -25,6 +25,10 @@ Config load_config(const Arguments& arguments) {
 Workload workload_of(const Arguments& arguments, const Config& config) {
   Workload workload = choose_workload(arguments.command, arguments.workload, config);
   workload.needs_network = workload.needs_network || arguments.network;
+  for (const std::string& path : arguments.keep_writes) {
+    if (path.empty()) throw UsageError("--keep-writes: the path is empty; name a folder or a file");
+    workload.kept_writes.push_back(fs::absolute(expand_home(path)));
+  }
   if (workload.recording.empty()) return workload;
   TerminalProgress progress;
   return replay_of(workload, arguments.limits, arguments.state, progress);

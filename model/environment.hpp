@@ -139,6 +139,7 @@ struct Workload {
   std::vector<std::string> command;
   std::vector<std::string> requirements;  // lines of a requirements file
   std::vector<std::filesystem::path> data;
+  std::vector<std::filesystem::path> kept_writes;  // below these, what a trial writes is real
   std::filesystem::path folder;
   bool needs_network = false;
   std::string recording;  // the recording or snapshot that the command replays, as the user named it

@@ -89,7 +89,7 @@ class Reader : TomlReader {
 
   void read_workload(const std::string& name, const toml::node& node) {
     const toml::table& entries = table(node, "workload." + name);
-    allow_keys(entries, {"command", "recording", "requirements", "data", "network", "default"},
+    allow_keys(entries, {"command", "recording", "requirements", "data", "keep_writes", "network", "default"},
                "[workload." + name + "]");
     Workload workload{.folder = folder_};
     if (const toml::node* command = entries.get("command")) workload.command = texts(*command, "command");
@@ -111,6 +111,13 @@ class Reader : TomlReader {
     if (const toml::node* data = entries.get("data")) {
       for (const std::string& path : texts(*data, "data"))
         workload.data.push_back((folder_ / expand_home(path)).lexically_normal());
+    }
+    if (const toml::node* kept = entries.get("keep_writes")) {
+      for (const std::string& path :
+           kept->is_string() ? std::vector{text(*kept, "keep_writes")} : texts(*kept, "keep_writes")) {
+        if (path.empty()) fail(*kept, "'keep_writes' has an empty path; name a folder, or remove it");
+        workload.kept_writes.push_back(folder_ / expand_home(path));
+      }
     }
     if (const toml::node* network = entries.get("network"))
       workload.needs_network = flag(*network, "network");

@@ -15,8 +15,8 @@ namespace membisect {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeClass, gpu, gpus, driver, is_virtual, gres, constraint, partition)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Runner, name, kind, host, container, image, cache, partition, patience,
                                    sbatch_options, container_options)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, folder, needs_network, recording,
-                                   is_being_recorded, variables)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, kept_writes, folder, needs_network,
+                                   recording, is_being_recorded, variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CondaPackage, name, version, build, url, md5, depends)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PipPackage, version, url, donor, donor_stamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, reference, gives_python, unnamed)
