@@ -10,6 +10,7 @@
 
 #include "bisect/reduce/syntax/tree.hpp"
 #include "harness/config/workload_choice.hpp"
+#include "harness/isolation/view.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
 #include "harness/system/process_tree.hpp"
@@ -60,13 +61,7 @@ struct Fork {
 
 class ForkingStage : public Stage {
  public:
-  explicit ForkingStage(ForkPlan plan) : plan_(std::move(plan)) {
-    for (const std::string& input : plan_.inputs) {
-      if (fs::path(input).is_relative() && !input.ends_with(".py"))
-        read_entries_.insert(*fs::path(input).begin());
-    }
-    start();
-  }
+  explicit ForkingStage(ForkPlan plan) : plan_(std::move(plan)) { start(); }
 
   /// A card is not shared.
   [[nodiscard]] std::size_t width() const override {
@@ -93,8 +88,8 @@ class ForkingStage : public Stage {
 
  private:
   [[nodiscard]] TrialPlan trial_plan(const Limits& limits, const fs::path& folder) const {
-    return {plan_.workload, plan_.lock,     plan_.built, plan_.cards,   no_packages_,
-            limits,         ViewKind::copy, folder,      folder / "log"};
+    return {plan_.workload, plan_.lock, plan_.built, plan_.cards,
+            no_packages_,   limits,     folder,      folder / "log"};
   }
 
   void start() {
@@ -120,33 +115,17 @@ class ForkingStage : public Stage {
     is_spoilt_ = false;
   }
 
-  /// Links to what the workload read, and empty folders for what it may write. Nothing is copied.
-  [[nodiscard]] fs::path make_view(const Fork& fork) const {
-    const fs::path& original = plan_.workload.folder;
-    const bool needs_folder = fork.limits.script.needs_folder;
-    fs::path view = needs_folder ? mirror_ancestors(original, fork.folder / "view") : fork.folder / "view";
-    fs::create_directories(view);
-    if (!needs_folder) return view;
-    for (const auto& entry : fs::directory_iterator(original)) {
-      const fs::path name = entry.path().filename();
-      if (read_entries_.contains(name)) {
-        fs::create_symlink(entry.path(), view / name);
-      } else if (entry.is_directory()) {
-        fs::create_directory(view / name);
-      }
-    }
-    return view;
-  }
-
   void request(Fork& fork) {
     const std::string name = fmt::format("forks/{}", ++requested_);
     fork.folder = scratch_->path() / name;
     const Script& script = fork.limits.script;
-    const fs::path view = make_view(fork);
+    fs::create_directories(fork.folder / "empty");
+    const fs::path view = script.needs_folder ? plan_.workload.folder : fork.folder / "empty";
     std::vector<std::string> words{view, std::to_string(fork.limits.steps.value_or(0)),
                                    fork.limits.diagnosis};
     const auto command = expand_command(script.command, placeholders(plan_.lock.vars, plan_.lock.hardware));
     words.insert(words.end(), std::ranges::find(command, Script::name) + 1, command.end());
+    fs::create_directories(scratch_->path() / copied_trees / fork.folder.filename());
     append_to_file(fork.folder / "request", join(words, std::string(1, '\0')));
     append_to_file(fork.folder / Script::name, script.source);
     append_to_file(fork.folder / "series.tsv",
@@ -184,6 +163,7 @@ class ForkingStage : public Stage {
     const std::string series = read_file(fork.folder / "series.tsv").value_or("") + gpu_->lines_after();
     Trial trial = trial_from(trial_plan(fork.limits, fork.folder), *gpu_, series, status, stopped_for, false);
     trial.log = fork.folder / "log";
+    remove_tree(scratch_->path() / copied_trees / fork.folder.filename());
     const auto& processes = trial.series.processes;
     const bool has_samples = !processes.empty() && !processes[0].samples.empty();
     trial.seconds = (has_samples && !stopped_for ? processes[0].samples.back().time
@@ -195,7 +175,6 @@ class ForkingStage : public Stage {
   }
 
   ForkPlan plan_;
-  std::set<fs::path> read_entries_;  // of the working folder
   std::set<std::string> no_packages_;
   std::optional<Scratch> scratch_;
   std::optional<GpuLaunch> gpu_;

@@ -10,7 +10,6 @@ struct ForkPlan {
   BuiltEnvironment built;
   std::vector<RealCard> cards;
   std::vector<std::string> libraries;  // to import before the first fork
-  std::set<std::string> inputs;        // the files that the workload read
   std::string diagnosis;               // any plan for the metric, if the scripts will be diagnosed
   bool is_confined = true;
 };

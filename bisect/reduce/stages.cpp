@@ -34,7 +34,6 @@ Stage* Stages::forks_for(Purpose purpose) {
   return (forks_[purpose] = forking_stage(
               {workload_, lock, *built, cards_.contains(asked) ? cards_.at(asked) : std::vector<RealCard>{},
                workload_.recording.empty() ? libraries_of(exhibit_) : std::vector<std::string>{"torch"},
-               witness_for(purpose).trial.series.inputs,
                purpose == Purpose::diagnosis ? plan_for(exhibit_.finding) : "", confines_}))
       .get();
 }

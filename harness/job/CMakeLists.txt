@@ -1,5 +1,5 @@
 membisect_part(harness_job
-  SOURCES job.cpp kit.cpp messages.cpp snapshot.cpp
+  SOURCES folder_copy.cpp job.cpp kit.cpp messages.cpp snapshot.cpp
   USES harness_trial
   PRIVATE nlohmann_json::nlohmann_json)
 # It is all templates, and run a few times a trial.

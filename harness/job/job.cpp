@@ -31,14 +31,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, driver, cards, why_none)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, runner, host, platform)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, task, label, name, runner, nodes, image, image_contents, workload,
                                    lock, needs_exact_python, index_options, named_packages, limits, in_place,
-                                   log, own_folders, built, cards, port, origin, variables)
+                                   log, state, input_stamps, built, cards, port, origin, variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, origin, machine, engine, has_slurm, nodes, data_stamp,
                                    missing_data, free_disk)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Distribution, version, url, metadata, requirements, modules, from_conda)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Installed, python_version, python, conda, distributions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RawTrial, ending, problem, log_tail, seconds, series_text, recording)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inputs, kinds, is_whole)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RawTrial, ending, problem, log_tail, seconds, series_text, recording,
+                                   inputs, input_stamps, downloaded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobResult, end, why, survey, tags, image_id, image_contents, installed,
-                                   built, trial, log)
+                                   built, trial, changed_input, log)
 
 namespace {
 

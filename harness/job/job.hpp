@@ -10,13 +10,17 @@ namespace membisect {
 // no version.
 
 enum class Task : std::uint8_t {
-  survey,      // what the machine has
-  list_tags,   // of the repository in `image`
-  read_image,  // what is installed in `image`
+  survey,        // what the machine has
+  check_inputs,  // whether they are as they were stamped
+  list_tags,     // of the repository in `image`
+  read_image,    // what is installed in `image`
   build,
   inspect,  // build, and say what is installed
   trial,
 };
+
+/// Answered at once by the machine that is asked, which needs no working folder for it.
+constexpr bool is_question(Task task) { return task == Task::survey || task == Task::check_inputs; }
 
 struct Job {
   Task task = Task::survey;
@@ -34,7 +38,8 @@ struct Job {
   Limits limits;
   bool in_place = false;
   fs::path log;
-  std::vector<fs::path> own_folders;
+  fs::path state;
+  Settings input_stamps;
 
   // The worker adds these as it goes.
   BuiltEnvironment built;
@@ -73,6 +78,7 @@ struct JobResult {
   Installed installed;
   BuiltEnvironment built;
   RawTrial trial;
+  std::string changed_input;
   std::string log;  // its text, from a job that could not write to the store's
 };
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <map>
 
-#include "harness/trial/folder_view.hpp"
+#include "harness/job/folder_copy.hpp"
 #include "model/text.hpp"
 
 namespace membisect {

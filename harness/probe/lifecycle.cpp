@@ -7,8 +7,10 @@
 #include "harness/probe/cuda/cards.hpp"
 #include "harness/probe/diagnosis/diagnosis.hpp"
 #include "harness/probe/diagnosis/ledger.hpp"
-#include "harness/probe/file_hooks.hpp"
+#include "harness/probe/files/child_environment.hpp"
+#include "harness/probe/files/copies.hpp"
 #include "harness/probe/gauges.hpp"
+#include "harness/probe/inputs.hpp"
 #include "harness/probe/interpose.hpp"
 #include "harness/probe/loops.hpp"
 #include "harness/probe/python_bridge.hpp"
@@ -37,13 +39,14 @@ void read_plans() {
 __attribute__((constructor)) void on_load() {
   if (!open_series()) return;
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
-  start_watching_files();
+  start_noting_inputs();
   read_plans();
   start_sampling();
   attach_to_python();
 }
 
 __attribute__((destructor)) void on_unload() {
+  note_loaded_libraries();
   record_loop_totals();
   sample();
   record("exit", {});
@@ -54,6 +57,8 @@ __attribute__((destructor)) void on_unload() {
 /// For the reducer, whose forked process is to count as a new program, with the settings that its environment
 /// has now.
 MEMBISECT_EXPORT void membisect_start_afresh() {
+  enter_view();
+  remember_own_variables();
   restart_series_after_fork();
   if (!open_series()) return;
   set_identity({own_identity().rank, false});

@@ -3,11 +3,13 @@
 
 #include "harness/probe/python_bridge.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
 
 #include "harness/probe/diagnosis/diagnosis.hpp"
+#include "harness/probe/inputs.hpp"
 #include "harness/probe/loops.hpp"
 #include "harness/probe/python_api.hpp"
 #include "harness/probe/python_objects.hpp"
@@ -79,6 +81,7 @@ Object* on_begin_import(Object* /*self*/, Object* /*arguments*/) {
 Object* on_end_import(Object* /*self*/, Object* /*arguments*/) {
   count_python_objects();
   end_import();
+  note_loaded_libraries();
   return done();
 }
 
@@ -140,8 +143,19 @@ void report_exception(Object* arguments) {
   python.decref(result);
 }
 
+/// These list every folder on sys.path, which does not make the program depend on all that is in it.
+bool is_seeking_modules() {
+  Frames frames;
+  if (!frames.next()) return false;
+  return std::ranges::any_of(std::array{"importlib._bootstrap", "importlib/metadata", "importlib_metadata/",
+                                        "pkg_resources/__init__"},
+                             [&](const char* file) { return strstr(frames.path(), file) != nullptr; });
+}
+
 int on_audit_event(const char* event, Object* arguments, void* /*data*/) {
   static bool started = false;
+  if (strcmp(event, "os.listdir") == 0 || strcmp(event, "os.scandir") == 0)
+    expect_listing(!started || is_seeking_modules());
   if (started) {
     if (strcmp(event, "sys.excepthook") == 0) report_exception(arguments);
     diagnose_event(event);

@@ -11,6 +11,7 @@
 
 #include "harness/probe/cuda/devices.hpp"
 #include "harness/probe/diagnosis/ledger.hpp"
+#include "harness/probe/files/kernel.hpp"
 #include "harness/probe/gauges.hpp"
 #include "harness/probe/heap_size.hpp"
 #include "harness/probe/series_file.hpp"
@@ -42,7 +43,7 @@ std::int64_t open_descriptors(std::int64_t shared_bytes) {
   static std::int64_t counted_at = 0;
   static std::int64_t count = -1;
   if (std::exchange(counted_at, shared_bytes) == shared_bytes) return count;
-  const long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const long folder = kernel(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return count;
   constexpr std::int64_t entry_size = 24;  // of a name of up to four digits
   static std::array<char, 32768> entries;

@@ -13,6 +13,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "harness/probe/files/kernel.hpp"
+
 namespace membisect::probe {
 namespace {
 
@@ -23,7 +25,7 @@ std::int64_t forked_from = 0;
 Identity identity;
 
 int open_unhooked(const char* path, int flags) {
-  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0));
+  return static_cast<int>(kernel(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC));
 }
 
 class Line {

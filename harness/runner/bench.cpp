@@ -22,6 +22,10 @@ std::vector<std::string> index_options_of(const EnvSpec& spec) {
   return options;
 }
 
+bool sees_files_here(const Runner& runner, const Job& job) {
+  return runner.kind == RunnerKind::local && job.image.empty();
+}
+
 }  // namespace
 
 Bench::Bench(Workload workload, Resources resources, Store& store, Progress& progress)
@@ -109,7 +113,7 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
                .named_packages = named_packages_,
                .limits = trial.limits,
                .in_place = in_place_,
-               .own_folders = {store_.folder(), cache_}},
+               .state = store_.folder()},
               placement_.sites_for(trial.lock.hardware)};
   if (order.sites.empty()) return Unavailable{placement_.obstacle_to(trial.lock.hardware)};
   const Site& site = order.sites[0];
@@ -117,6 +121,15 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
     throw UsageError(fmt::format(
         "--in-place needs the working folder itself, and runner {} has only a copy; add --runner local",
         site.runner.name));
+  }
+  for (const fs::path& kept : workload_.kept_writes) {
+    if (site.runner.shares_files() ||
+        !(is_within(kept, workload_.folder) || is_within(workload_.folder, kept)))
+      continue;
+    throw UsageError(
+        fmt::format("writes to {} cannot be kept, as runner {} has only a copy of the working "
+                    "folder; keep a path of that host's, or add --runner local",
+                    kept.string(), site.runner.name));
   }
   const auto image = fleet_.choose_image(order.job, site);
   if (const auto* refused = std::get_if<Unavailable>(&image)) return *refused;
@@ -139,18 +152,20 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
   return order;
 }
 
-std::optional<Measured> Bench::find_stored(const std::string& question, const Wanted& trial) {
+std::optional<Measured> Bench::find_stored(const Order& order, const Wanted& trial) {
   if (trial.reuse == Reuse::never) return std::nullopt;
   const Workload& workload = workload_at(trial.lock);
-  auto stored = store_.find_trial(
-      question, [&](const Settings& stamps) { return membisect::changed_input(workload, stamps).empty(); });
+  const Runner& runner = order.sites[0].runner;
+  auto stored = store_.find_trial(order.purpose, [&](const Settings& stamps) {
+    return inputs_.are_unchanged(stamps, workload.folder, runner);
+  });
   if (!stored) return std::nullopt;
   const Ending ending = stored->trial.ending;
   const bool would_repeat = ran_as_asked(ending) ||
                             (ending == Ending::oom && (trial.limits.memory || trial.lock.is_virtual)) ||
                             (ending == Ending::crash && trial.reuse == Reuse::always);
   if (!would_repeat) return std::nullopt;
-  inputs_.emplace(workload.folder, stored->input_stamps);
+  inputs_.add(stored->input_stamps, workload.folder, runner, sees_files_here(runner, order.job));
   if (revisions_ && !trial.lock.rev.empty()) revisions_->reconcile(stored->trial, trial.lock.rev);
   return Measured{std::move(stored->trial), true};
 }
@@ -161,15 +176,16 @@ std::optional<Measured> Bench::keep(const std::string& question, const Job& job,
   TrialRecord record{{0, raw.ending, raw.problem, raw.log_tail, job.log, raw.seconds,
                       parse_series(raw.series_text), std::move(raw.recording)},
                      std::move(raw.series_text)};
-  record.input_stamps =
-      stamp_inputs(job.workload, record.trial.series, delivery.files_as_of, job.own_folders);
-  if (delivery.was_picked_up && !membisect::changed_input(job.workload, record.input_stamps).empty())
+  const Runner& runner = *delivery.runner;
+  record.input_stamps = stamp_inputs(raw.inputs, job.workload.folder, delivery.files_as_of);
+  record.input_stamps.merge(raw.input_stamps);
+  if (delivery.was_picked_up && !inputs_.are_unchanged(record.input_stamps, job.workload.folder, runner))
     return std::nullopt;
   if (!fs::exists(job.log)) write_file(job.log, delivery.result.log);
   if (revisions_ && !job.lock.rev.empty()) revisions_->reconcile(record.trial, job.lock.rev);
   record.trial.id = store_.add_trial(question, job.lock, record);
   note_built_point(job.lock, cache_);
-  inputs_.emplace(job.workload.folder, record.input_stamps);
+  inputs_.add(record.input_stamps, job.workload.folder, runner, sees_files_here(runner, job));
   return Measured{std::move(record.trial)};
 }
 
@@ -228,7 +244,7 @@ std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted
     auto* order = std::get_if<Order>(&ordered);
     if (order == nullptr) {
       result = std::get<Unavailable>(ordered);
-    } else if (auto stored = find_stored(order->purpose, trials[at])) {
+    } else if (auto stored = find_stored(*order, trials[at])) {
       result = std::move(*stored);
     } else {
       await(*order, trials[at],
@@ -281,13 +297,6 @@ std::optional<BuiltEnvironment> Bench::build_here(const Lock& lock, const std::s
   hold_entry_around(fs::weakly_canonical(result.built.python), cache_);
   hold_entry_around(value_in(result.built.variables, companion_variable), cache_);
   return std::move(result.built);
-}
-
-std::string Bench::changed_input() const {
-  for (const auto& [folder, stamps] : inputs_) {
-    if (std::string path = membisect::changed_input({.folder = folder}, stamps); !path.empty()) return path;
-  }
-  return "";
 }
 
 }  // namespace membisect

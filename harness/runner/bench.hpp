@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/runner/fleet.hpp"
+#include "harness/runner/input_ledger.hpp"
 #include "harness/runner/revisions.hpp"
 #include "harness/store/store.hpp"
 #include "harness/system/scratch.hpp"
@@ -43,7 +43,7 @@ class Bench {
  public:
   Bench(Workload workload, Resources resources, Store& store, Progress& progress);
 
-  /// Makes trials use the real working folder.
+  /// Runs trials without isolation.
   void run_in_place() { in_place_ = true; }
 
   [[nodiscard]] bool runs_in_place() const { return in_place_; }
@@ -97,14 +97,14 @@ class Bench {
   std::optional<BuiltEnvironment> build_here(const Lock& lock, const std::string& label);
 
   /// A file that has changed since some trial of this bench read it, or nothing.
-  [[nodiscard]] std::string changed_input() const;
+  [[nodiscard]] std::string changed_input() const { return inputs_.changed_input(); }
 
   /// For the end of a command: cancels the jobs that a killed one left, and this one had no use for.
   void finish() { fleet_.dispatcher().cancel_abandoned(); }
 
  private:
   OrUnavailable<Order> order_for(Task task, const Wanted& trial);
-  std::optional<Measured> find_stored(const std::string& question, const Wanted& trial);
+  std::optional<Measured> find_stored(const Order& order, const Wanted& trial);
   void await(Order& order, const Wanted& trial, std::function<void(OrUnavailable<Measured>)> done);
   std::optional<Measured> keep(const std::string& question, const Job& job, Delivery& delivery);
 
@@ -124,7 +124,7 @@ class Bench {
   std::set<std::string> named_packages_;
   std::optional<std::set<Point>> built_points_;
   std::optional<Revisions> revisions_;
-  std::set<std::pair<fs::path, Settings>> inputs_;  // with the folder that they were read in
+  InputLedger inputs_{fleet_};
 };
 
 }  // namespace membisect

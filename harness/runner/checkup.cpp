@@ -9,8 +9,8 @@
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
-#include "harness/trial/folder_view.hpp"
 #include "harness/trial/local_trial.hpp"
+#include "harness/trial/trial_view.hpp"
 #include "harness/virtual_gpu/virtual_gpu.hpp"
 #include "model/text.hpp"
 
@@ -47,10 +47,10 @@ Check probe_in(const fs::path& python, const fs::path& scratch) {
 }
 
 Check view_here(const fs::path& scratch) {
-  if (best_view_of(fs::current_path(), scratch) == ViewKind::overlay)
-    return {"overlay", true, "trials get a throwaway view of this folder at no cost"};
-  return {"overlay", false, "trials will run in a copy of this folder",
-          "allow unprivileged user namespaces to spare the copy"};
+  if (has_overlays(scratch)) return {"overlay", true, "the kernel discards what trials write"};
+  return {"overlay", false,
+          "the probe will discard what trials write, and static programs cannot write files",
+          "allow unprivileged user namespaces, and keep MEMBISECT_CACHE on a local disk"};
 }
 
 Check disk() {

@@ -125,7 +125,7 @@ void Dispatcher::attend(Flight& flight) {
   Job job = flight.order.job;
   job.nodes = flight.site->nodes;
   const bool outlives_this =
-      runner.kind != RunnerKind::local && (job.task != Task::survey || !job.nodes.gpu.empty());
+      runner.kind != RunnerKind::local && (!is_question(job.task) || !job.nodes.gpu.empty());
   if (outlives_this && !flight.ticket) {
     std::ignore = link.command_for("attend", job);  // the files go first, so that the ticket has their time
     flight.ticket = {"", runner.name, digest(flight.order.purpose + kit_name()), workload_,
@@ -193,7 +193,8 @@ void Dispatcher::land(Flight& flight) {
   const Runner& runner = flight.site->runner;
   const ExitStatus status = attendant->child.finish();
   throw_if_interrupted();
-  Delivery delivery{{JobEnd::lost, "its worker was killed"}, flight.files_as_of, flight.was_picked_up};
+  Delivery delivery{
+      {JobEnd::lost, "its worker was killed"}, flight.files_as_of, flight.was_picked_up, &runner};
   JobResult& result = delivery.result;
   if (const auto& answer = attendant->messages.answer()) {
     result = decoded_result(*answer);

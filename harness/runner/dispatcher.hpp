@@ -12,6 +12,7 @@ struct Delivery {
   JobResult result;  // done or unavailable
   fs::file_time_type files_as_of;
   bool was_picked_up = false;
+  const Runner* runner = nullptr;
 };
 
 struct Order {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include "harness/job/folder_copy.hpp"
 #include "harness/job/kit.hpp"
 #include "harness/job/messages.hpp"
 #include "harness/job/snapshot.hpp"
@@ -175,9 +176,9 @@ Command Link::command_for(const std::string& verb, Job job) {
   if (!runner_.shares_files()) {
     if (!has_answered()) connect();
     job.runner.cache = cache_;
-    job.own_folders.clear();
+    job.state.clear();
   }
-  if (Workload& workload = job.workload; !runner_.shares_files() && job.task != Task::survey) {
+  if (Workload& workload = job.workload; !runner_.shares_files() && !is_question(job.task)) {
     if (!sent_.contains(workload.folder)) send_folder(workload);
     const fs::path& copy = sent_.at(workload.folder).copy;
     for (std::string& word : workload.command) redirect(word, workload.folder, copy);

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "harness/job/folder_copy.hpp"
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
-#include "harness/trial/folder_view.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 
@@ -32,6 +32,12 @@ Revisions::Revisions(Workload workload, const fs::path& state, Progress& progres
       progress_(progress) {}
 
 std::vector<std::string> Revisions::settle(const std::vector<EnvSpec>& specs) {
+  for (const fs::path& kept : workload_.kept_writes) {
+    if (!is_within(resolved(kept), repository_.top())) continue;
+    throw UsageError(fmt::format(
+        "writes to {} cannot be kept, as each 'rev' runs in a copy of the repository; keep a path outside it",
+        kept.string()));
+  }
   std::vector<std::string> revisions;
   for (const EnvSpec& spec : specs) {
     const auto found = spec.rev.empty() ? std::optional(repository_.work_tree_revision())
@@ -47,7 +53,7 @@ std::vector<std::string> Revisions::settle(const std::vector<EnvSpec>& specs) {
   return revisions;
 }
 
-/// Leaves in a copy of the work tree only what git does not track, and nothing that leads back to its files.
+/// Leaves in a copy of the work tree only what git does not track.
 void Revisions::clear_for_checkout(const fs::path& copy) const {
   for (const std::string& file : tracked_) {
     const fs::path parent = (copy / file).parent_path();
@@ -57,18 +63,8 @@ void Revisions::clear_for_checkout(const fs::path& copy) const {
     for (fs::path at = copy / file; at != copy && fs::remove(at, in_use);) at = at.parent_path();
   }
   std::vector<fs::path> bytecode;
-  std::vector<fs::path> links;
   for (const auto& entry : fs::recursive_directory_iterator(copy)) {
     if (entry.path().filename() == "__pycache__") bytecode.push_back(entry.path());
-    if (entry.is_symlink()) links.push_back(entry.path());
-  }
-  // Large files on another file system. A trial would write through the link.
-  for (const fs::path& link : links) {
-    const fs::path original = repository_.top() / link.lexically_relative(copy);
-    if (!fs::is_regular_file(fs::symlink_status(original))) continue;
-    std::error_code unreadable;
-    fs::remove(link);
-    fs::copy_file(original, link, unreadable);
   }
   for (const fs::path& folder : bytecode) remove_tree(folder);
 }
@@ -78,25 +74,24 @@ const Revisions::Checkout& Revisions::checkout_of(const std::string& revision) {
   const fs::path& top = repository_.top();
   if (commit_in(revision) != revision) return checkouts_[revision] = {top, workload_};
   progress_.activity("checking out " + revision);
-  Command copy{.arguments = workload_.command};
   const fs::path home = scratch_.path() / random_name();
-  enter_view(copy, ViewKind::copy, top, home, {state_, state_ / "revisions", cache_folder()});
-  clear_for_checkout(copy.folder);
-  repository_.write_out(revision, copy.folder, home);
+  const fs::path copy = copy_folder(top, home / "view", {state_, state_ / "revisions", cache_folder()});
+  clear_for_checkout(copy);
+  repository_.write_out(revision, copy, home);
 
   Workload workload = workload_;
   const auto move_over = [&](fs::path& path) {
-    if (is_within(path, top)) path = path == top ? copy.folder : copy.folder / path.lexically_relative(top);
+    if (is_within(path, top)) path = path == top ? copy : copy / path.lexically_relative(top);
   };
   move_over(workload.folder);
   std::ranges::for_each(workload.data, move_over);
   fs::create_directories(workload.folder);
-  workload.command = copy.arguments;
+  for (std::string& word : workload.command) redirect(word, top, copy);
   workload.original_folder = workload_.folder;
-  if (const std::string path = value_in(copy.environment, "PYTHONPATH");
-      path != environment_variable("PYTHONPATH"))
-    workload.variables["PYTHONPATH"] = path;
-  return checkouts_[revision] = {copy.folder, workload};
+  std::string path = environment_variable("PYTHONPATH");
+  redirect(path, top, copy);
+  if (path != environment_variable("PYTHONPATH")) workload.variables["PYTHONPATH"] = path;
+  return checkouts_[revision] = {copy, workload};
 }
 
 const Workload& Revisions::workload_at(const std::string& revision) { return checkout_of(revision).workload; }

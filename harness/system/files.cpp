@@ -104,6 +104,17 @@ bool is_within(const fs::path& path, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+bool is_within_any(const fs::path& path, const std::vector<fs::path>& folders) {
+  return std::ranges::any_of(folders, [&](const fs::path& folder) { return is_within(path, folder); });
+}
+
+fs::path resolved(const fs::path& path) {
+  std::error_code unreadable;
+  const fs::path canonical = fs::weakly_canonical(path, unreadable);
+  const fs::path found = unreadable ? path.lexically_normal() : canonical;
+  return found.has_filename() ? found : found.parent_path();
+}
+
 std::string tail_of_file(const fs::path& path, std::uintmax_t most) {
   std::error_code absent;
   const std::uintmax_t size = fs::file_size(path, absent);

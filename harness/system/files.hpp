@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace membisect {
 
@@ -30,6 +31,11 @@ void remove_tree(const fs::path& path);
 
 /// Whether `path` is `folder` or lies below it, by their spelling alone.
 bool is_within(const fs::path& path, const fs::path& folder);
+
+bool is_within_any(const fs::path& path, const std::vector<fs::path>& folders);
+
+/// With every link followed as far as it leads, and no slash at the end.
+fs::path resolved(const fs::path& path);
 
 /// Changes when the file does; "absent" when there is none.
 std::string size_and_time(const fs::path& path);

@@ -42,9 +42,12 @@ struct ChildSetup {
 std::vector<std::string> warden_arguments(const Command& command) {
   std::vector<std::string> arguments{std::to_string(getpid())};
   if (command.offspring == Offspring::trusted) arguments.emplace_back("--trusting");
-  if (!command.confined_to.empty()) arguments.insert(arguments.end(), {"--confine", command.confined_to});
-  if (const auto& overlay = command.overlay) {
-    arguments.insert(arguments.end(), {"--overlay", overlay->folder, overlay->upper, overlay->work});
+  if (const auto& isolation = command.isolation) {
+    arguments.insert(arguments.end(), {"--isolate", isolation->scratch});
+    for (const fs::path& path : isolation->real) arguments.insert(arguments.end(), {"--real", path});
+    for (const fs::path& path : isolation->likely) arguments.insert(arguments.end(), {"--likely", path});
+    if (!isolation->may_mount) arguments.emplace_back("--no-mounts");
+    if (isolation->is_confined) arguments.emplace_back("--confine");
   }
   if (!command.preload.empty()) arguments.insert(arguments.end(), {"--preload", command.preload});
   arguments.emplace_back("--");
@@ -145,11 +148,6 @@ Output run_captured(const Command& command, Seconds timeout) {
   const auto content = [](const Descriptor& file) { return read_file(file.path()).value_or(""); };
   return {status, content(out),
           content(errors) + (status.stopped ? "\ntimed out after " + format_duration(timeout) : "")};
-}
-
-std::string obstacle_to_confinement(const fs::path& scratch) {
-  const Output output = run_captured({.folder = scratch, .confined_to = scratch}, 60);
-  return output.status.succeeded() ? "" : "the kernel says: " + last_lines(output.errors, 1);
 }
 
 Seconds monotonic_seconds() {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/isolation/request.hpp"
 #include "harness/system/files.hpp"
 #include "model/environment.hpp"
 #include "model/units.hpp"
@@ -15,13 +16,6 @@
 namespace membisect {
 
 Settings inherited_environment();
-
-/// Shows `folder` to the command as it is, and sends every change to `upper`.
-struct Overlay {
-  fs::path folder;
-  fs::path upper;
-  fs::path work;
-};
 
 /// What becomes of the processes that a command starts.
 enum class Offspring : std::uint8_t {
@@ -33,11 +27,10 @@ struct Command {
   std::vector<std::string> arguments;
   Settings environment = inherited_environment();
   fs::path folder;  // default: this process's
-  std::optional<Overlay> overlay;
+  std::optional<Isolation> isolation;
   std::string preload;
   Offspring offspring = Offspring::ended;
   std::string input;
-  fs::path confined_to;  // when set, the only folder that it can change for good; and it has no network
 };
 
 struct ExitStatus {
@@ -89,9 +82,6 @@ struct Output {
 };
 
 Output run_captured(const Command& command, Seconds timeout = 3600);
-
-/// Why no command can be confined on this machine, or nothing.
-std::string obstacle_to_confinement(const fs::path& scratch);
 
 Seconds monotonic_seconds();
 

@@ -1,4 +1,5 @@
 membisect_part(harness_trial
-  SOURCES folder_view.cpp gpu_launch.cpp local_trial.cpp trial_log.cpp monitor.cpp tree_memory.cpp
+  SOURCES disk_watch.cpp download_caches.cpp gpu_launch.cpp input_stamps.cpp lasting_files.cpp local_trial.cpp
+          monitor.cpp tree_memory.cpp trial_inputs.cpp trial_log.cpp trial_view.cpp
   USES harness_config harness_gpu harness_libtorch harness_series harness_verdict)
 add_dependencies(harness_trial probe warden)

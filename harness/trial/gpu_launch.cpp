@@ -69,6 +69,9 @@ std::optional<Unavailable> GpuLaunch::prepare(Command& command, const fs::path& 
     variables[allocator_variable] = lock_.hardware.at("allocator");
   }
   if (!lock_.is_virtual) {
+    // CUDA has this device made at its first use, by a setuid program, which an isolated trial cannot run.
+    if (!fs::exists("/dev/nvidia-uvm") && find_in_path("nvidia-modprobe", variables["PATH"]))
+      run_captured({{"nvidia-modprobe", "-u", "-c=0"}}, 60);
     std::vector<std::string> uuids;
     uuids.reserve(cards_.size());
     for (const RealCard& card : cards_) uuids.push_back(card.uuid);

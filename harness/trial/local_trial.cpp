@@ -9,10 +9,15 @@
 #include "harness/config/workload_choice.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
+#include "harness/trial/disk_watch.hpp"
+#include "harness/trial/lasting_files.hpp"
 #include "harness/trial/monitor.hpp"
 #include "harness/trial/tree_memory.hpp"
+#include "harness/trial/trial_inputs.hpp"
 #include "harness/trial/trial_log.hpp"
+#include "harness/trial/trial_view.hpp"
 #include "harness/verdict/exhaustion.hpp"
+#include "harness/verdict/loop_runs.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -25,7 +30,7 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
   variables.emplace("PYTHONUNBUFFERED", "1");  // so that the log's last lines are the last ones printed
   // The second is torchrun's. A port that the shell names would be the same for trials side by side.
   for (const char* name : {"MASTER_PORT", "PET_MASTER_PORT"}) {
-    if (plan.view != ViewKind::in_place) variables[name] = std::to_string(plan.port);
+    if (!plan.is_in_place) variables[name] = std::to_string(plan.port);
   }
   const Settings offline{{"WANDB_MODE", "offline"},
                          {"COMET_MODE", "offline"},
@@ -33,8 +38,8 @@ Settings variables_for(const TrialPlan& plan, const fs::path& series_file) {
                          {"NEPTUNE_MODE", "offline"},
                          {"CLEARML_OFFLINE_MODE", "1"},
                          {"MLFLOW_TRACKING_URI", "sqlite:///" + (plan.scratch / "mlflow.db").string()}};
-  for (const Settings& layer : {plan.view == ViewKind::in_place ? Settings{} : offline,
-                                plan.workload.variables, plan.built.variables, plan.lock.env}) {
+  for (const Settings& layer : {plan.is_in_place ? Settings{} : offline, plan.workload.variables,
+                                plan.built.variables, plan.lock.env}) {
     for (const auto& [name, value] : layer) variables[name] = value;
   }
   variables["PATH"] = plan.built.python.parent_path().string() + ":" + variables["PATH"];
@@ -127,7 +132,7 @@ std::vector<std::string> arguments_for(const TrialPlan& plan) {
   std::vector<std::string> words =
       expand_command(script.command.empty() ? plan.workload.command : script.command, values);
   // accelerate reads its port from no variable. One that the user gives comes later, and wins.
-  if (words.size() > 2 && words[0] == "accelerate" && words[1] == "launch" && plan.view != ViewKind::in_place)
+  if (words.size() > 2 && words[0] == "accelerate" && words[1] == "launch" && !plan.is_in_place)
     words.insert(words.begin() + 2, {"--main_process_port", std::to_string(plan.port)});
   return words;
 }
@@ -138,13 +143,38 @@ void place_script(Command& command, const TrialPlan& plan) {
   fs::create_directories(file.parent_path());
   write_file(file, plan.limits.script.source);
   std::ranges::replace(command.arguments, std::string(Script::name), file.string());
-  if (!plan.limits.script.needs_folder) enter_view(command, ViewKind::in_place, file.parent_path(), {}, {});
+  if (!plan.limits.script.needs_folder) command.environment["PWD"] = command.folder = file.parent_path();
+}
+
+ExitStatus run_and_keep(const Command& command, const TrialPlan& plan, const TrialLog& log,
+                        Monitor& monitor) {
+  try {
+    return run_watched(command, log.file(), log.file(), [&](pid_t warden) {
+      log.hollow_out();
+      require_free_disk(plan);
+      return monitor.poll(warden);
+    });
+  } catch (...) {
+    keep_new_paths(plan);
+    keep_downloads(plan, command.environment, true);
+    throw;
+  }
+}
+
+/// Stamps here what only this machine can see.
+void add_inputs(RawTrial& trial, const TrialPlan& plan, const Settings& variables, fs::file_time_type began) {
+  trial.inputs = inputs_of(plan, variables);
+  Inputs elsewhere;
+  std::erase_if(trial.inputs.kinds, [&](const auto& input) {
+    return fs::path(input.first).is_absolute() && elsewhere.kinds.insert(input).second;
+  });
+  trial.input_stamps = stamp_inputs(elsewhere, plan.workload.folder, began);
 }
 
 }  // namespace
 
-std::string preload_list(Settings& variables) {
-  const fs::path probe = support_file("libmembisect_probe.so");
+std::string preload_list(Settings& variables, const char* library) {
+  const fs::path probe = support_file(library);
   std::string list = probe;
   // LD_PRELOAD has no way to quote a space, but a bare name is looked for in LD_LIBRARY_PATH, which needs
   // none.
@@ -158,7 +188,9 @@ std::string preload_list(Settings& variables) {
 }
 
 OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) {
-  Command command{arguments_for(plan), variables_for(plan, plan.scratch / "series.tsv")};
+  Command command{arguments_for(plan), variables_for(plan, plan.scratch / "series.tsv"),
+                  plan.workload.folder};
+  command.environment["PWD"] = command.folder;
   std::string& program = command.arguments[0];
   if (program == "python" || program == "python3") program = plan.built.python;
   if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
@@ -166,8 +198,11 @@ OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) 
   }
   const Script& script = plan.limits.script;
   // The agent is a part of the virtual GPU.
-  if (script.is_probed || plan.lock.is_virtual) command.preload = preload_list(command.environment);
+  command.preload = script.is_probed || plan.lock.is_virtual
+                        ? preload_list(command.environment)
+                        : preload_list(command.environment, "libmembisect_files.so");
   if (auto refused = gpu.prepare(command, plan.built.python)) return *refused;
+  if (!plan.is_in_place) isolate(command, plan);
   if (script.command.empty() || !script.is_confined) return command;
   if (const std::string obstacle = obstacle_to_confinement(plan.scratch); !obstacle.empty()) {
     return Unavailable{
@@ -175,10 +210,7 @@ OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) 
                     "namespaces, or add --unconfined to run them with all your rights",
                     obstacle)};
   }
-  command.confined_to = plan.scratch;
-  command.environment["TMPDIR"] = "/dev/shm";  // its own, and short enough for the paths of sockets
   command.environment["HF_HUB_OFFLINE"] = "1";
-  command.environment["TRITON_CACHE_DIR"] = plan.scratch / "triton";
   return command;
 }
 
@@ -210,8 +242,7 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
   if (const auto* refused = std::get_if<Unavailable>(&prepared)) return *refused;
   auto& command = std::get<Command>(prepared);
   if (!plan.limits.script.command.empty()) place_script(command, plan);
-  if (command.folder.empty())
-    enter_view(command, plan.view, plan.workload.folder, plan.scratch, plan.own_folders);
+  watch_inputs(command, plan);
   write_file(series_file, opening_lines(plan, command.folder, gpu));
 
   const fs::path recording = plan.scratch / "recording";
@@ -224,23 +255,16 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
   Monitor monitor(series_file, plan.limits, [&] { return gpu.has_gone_astray(); });
   const std::int64_t earlier_kills = kernel_oom_kills();
   const Seconds started = monotonic_seconds();
-  const ExitStatus status = run_watched(command, log.file(), log.file(), [&](pid_t warden) {
-    log.hollow_out();
-    return monitor.poll(warden);
-  });
+  const auto began = fs::file_time_type::clock::now();
+  const ExitStatus status = run_and_keep(command, plan, log, monitor);
   const Seconds seconds = monotonic_seconds() - started;
   const auto stopped_for = monitor.finish();
   log.close_up();
   // A machine that shuts down, or a job that is cancelled, signals its processes one by one. That is no
   // result.
   if (!status.stopped && (status.signal == SIGTERM || status.code == 128 + SIGTERM)) pause_for(1);
-  // The probe cannot report a full disk, and a series with holes must not be judged. Nor is it a release's
-  // fault when it cannot print.
-  for (const fs::path& written : {plan.scratch, plan.log}) {
-    if (fs::space(written).available >= mib) continue;
-    throw Failure(fmt::format("the disk of {} is full; free some space, then run the same command again",
-                              written.string()));
-  }
+  keep_new_paths(plan);
+  require_free_disk(plan);
 
   std::string series_text = read_file(series_file).value_or("") + gpu.lines_after();
   Trial trial = trial_from(plan, gpu, series_text, status, stopped_for, kernel_oom_kills() > earlier_kills);
@@ -248,8 +272,17 @@ OrUnavailable<RawTrial> run_local_trial(const TrialPlan& plan) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);
   }
-  return RawTrial{trial.ending, trial.problem,          trial.log_tail,
-                  seconds,      std::move(series_text), read_file(recording).value_or("")};
+  if (trial.ending == Ending::crash && !plan.is_in_place) require_other_cause(plan);
+  RawTrial raw{trial.ending, trial.problem,          trial.log_tail,
+               seconds,      std::move(series_text), read_file(recording).value_or("")};
+  add_inputs(raw, plan, command.environment, began);
+  keep_bytecode(plan);
+  // One that was stopped before it took a step may have been in the middle of a download.
+  const bool has_broken_off =
+      trial.ending != Ending::exit && (!is_measurement(trial.ending) || !step_loop(trial.series, ""));
+  if (plan.limits.script.command.empty())
+    raw.downloaded = keep_downloads(plan, command.environment, has_broken_off);
+  return raw;
 }
 
 }  // namespace membisect

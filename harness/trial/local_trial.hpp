@@ -1,31 +1,10 @@
 #pragma once
 
-#include <set>
-#include <string>
-
-#include "harness/environments/builder.hpp"
-#include "harness/gpu/placement.hpp"
-#include "harness/trial/folder_view.hpp"
 #include "harness/trial/gpu_launch.hpp"
-#include "model/trial.hpp"
+#include "harness/trial/input_stamps.hpp"
+#include "harness/trial/trial_plan.hpp"
 
 namespace membisect {
-
-struct TrialPlan {
-  const Workload& workload;
-  const Lock& lock;
-  const BuiltEnvironment& built;
-  const std::vector<RealCard>& cards;
-  const std::set<std::string>&
-      named_packages;  // those that must come from the environment, if they are loaded
-  Limits limits;
-  ViewKind view;
-  fs::path scratch;  // empty, and outside the working folder
-  fs::path log;
-  std::vector<fs::path> own_folders;  // membisect's, which are no part of the workload
-  int port = 0;                       // free, for its ranks to meet at
-  Origin origin;
-};
 
 /// A trial as it is carried and stored: its series is still text.
 struct RawTrial {
@@ -35,14 +14,17 @@ struct RawTrial {
   Seconds seconds = 0;
   std::string series_text;
   std::string recording;
+  Inputs inputs;          // in the working folder, of which this machine may have only a copy
+  Settings input_stamps;  // of those elsewhere
+  Bytes downloaded = 0;   // into the caches of models and data sets
 };
 
 /// The value for LD_PRELOAD. The probe goes first, so that it sees the calls that an allocator of the user's
 /// serves.
-std::string preload_list(Settings& variables);
+std::string preload_list(Settings& variables, const char* library = "libmembisect_probe.so");
 
-/// What starts the trial under the probe, which writes to series.tsv in the scratch folder. It has no working
-/// folder yet.
+/// What starts the trial under the probe, which writes to series.tsv in the scratch folder. It is isolated,
+/// unless it runs in place.
 OrUnavailable<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu);
 
 /// What a series starts with.

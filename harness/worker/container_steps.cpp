@@ -11,16 +11,37 @@
 #include "harness/system/digest.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
+#include "harness/trial/download_caches.hpp"
 #include "harness/trial/gpu_launch.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
-void add_needs_of_trial(const Job& job, ContainerPlan& plan) {
+/// The host's caches of models and data sets, at their usual places in the container's home folder.
+void add_download_caches(const Job& job, const fs::path& home, ContainerPlan& plan) {
+  for (const DownloadCache& cache : download_caches(inherited_environment(), job.workload.folder)) {
+    const fs::path link = home / cache.usual_place;
+    std::error_code refused;
+    if (fs::exists(link)) continue;
+    fs::create_directories(cache.folder, refused);
+    if (refused) continue;
+    fs::create_directories(link.parent_path());
+    fs::create_symlink(cache.folder, link);
+    plan.mounts.push_back({cache.folder, true});
+  }
+}
+
+void add_needs_of_trial(const Job& job, const fs::path& home, ContainerPlan& plan) {
   // It must be there, to be mounted as a file.
   append_to_file(job.log, "");
   plan.mounts.push_back({job.log, true});
+  for (fs::path kept : job.workload.kept_writes) {
+    // The isolation inside keeps the program from the rest of that folder.
+    while (!fs::exists(kept)) kept = kept.parent_path();
+    plan.mounts.insert(plan.mounts.end(), {{kept.lexically_normal(), true}, {resolved(kept), true}});
+  }
+  if (job.workload.needs_network) add_download_caches(job, home, plan);
   for (const fs::path& data : job.workload.data) plan.mounts.push_back({data});
   plan.mounts.push_back({job.workload.folder, job.in_place});
   for (const RealCard& card : job.cards) plan.cards.push_back(card.uuid);
@@ -67,10 +88,9 @@ JobResult ContainerSteps::run_anew(Job job, Progress& progress) const {
   ContainerPlan plan{.image = image_.handle, .command = worker_in(kit), .mounts = {{layers_, true}}};
   const fs::path home = scratch.path() / "home";
   fs::create_directories(home);
-  job.own_folders.push_back(cache_folder());
   job.runner.cache = layers_;
   job.variables = {{"HOME", home}, {"USER", "membisect"}, {"MEMBISECT_NO_OVERLAY", "1"}};
-  if (job.task == Task::trial) add_needs_of_trial(job, plan);
+  if (job.task == Task::trial) add_needs_of_trial(job, home, plan);
   if (job.task == Task::build) add_needs_of_build(job, plan);
   // The image may trust nobody, or not the user's mirror.
   if (const auto trusted = certificates_file(); trusted && plan.has_network) {

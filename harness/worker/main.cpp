@@ -51,6 +51,7 @@ JobResult guarded(const auto& work) {
 }
 
 JobResult attend(const Job& job, Progress& progress) {
+  if (job.task == Task::check_inputs) return {.changed_input = changed_input(job.input_stamps, {})};
   if (job.runner.kind == RunnerKind::slurm) return attend_on_slurm(job, progress);
   if (job.runner.kind == RunnerKind::ssh && job.task != Task::survey) return attend_detached(job, progress);
   return perform(job, progress);

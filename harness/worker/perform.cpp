@@ -41,6 +41,15 @@ JobResult run_trial(Job& job, const Step& step, Progress& progress) {
   }
   job.port = claims.take_port();
   JobResult result = step(Task::trial);
+  // Downloading takes memory, which the trials after it would not show.
+  if (result.trial.downloaded >= mib && is_measurement(result.trial.ending) &&
+      job.workload.kept_writes.empty()) {
+    progress.note(
+        fmt::format("the program downloaded {}; it is run again, so that no trial measures a download",
+                    format_size(result.trial.downloaded)));
+    fs::resize_file(job.log, 0);
+    result = step(Task::trial);
+  }
   if (job.in_place || !found_its_port_taken(result, job.log)) return result;
   claims.take_machine(progress);
   write_file(job.log, "");

@@ -1,6 +1,7 @@
 #include "harness/worker/steps.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include "harness/environments/pythons.hpp"
 #include "harness/libtorch/companion.hpp"
@@ -70,20 +71,29 @@ JobResult build(const Job& job, const fs::path& scratch, Progress& progress) {
   return result;
 }
 
+/// Stamps are checked on the login node and outside the container, where the system's files are others. They
+/// are covered by the image's id or the runner's identity.
+void leave_out_system(Settings& stamps, const Job& job) {
+  if (job.image.empty() && job.runner.kind != RunnerKind::slurm) return;
+  std::vector<fs::path> system{"/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr"};
+  if (!job.image.empty()) system.emplace_back(environment_variable("HOME"));
+  const auto device_of = [](fs::path path) {
+    struct stat status {};
+    while (stat(path.c_str(), &status) != 0 && path.has_relative_path()) path = path.parent_path();
+    return status.st_dev;
+  };
+  std::erase_if(stamps, [&](const auto& stamp) {
+    return is_within_any(stamp.first, system) ||
+           (!job.image.empty() && device_of(stamp.first) == device_of("/"));
+  });
+}
+
 JobResult run_trial(const Job& job, const fs::path& scratch, Progress& progress) {
-  const ViewKind view = job.in_place ? ViewKind::in_place : best_view_of(job.workload.folder, scratch);
-  if (view == ViewKind::copy && job.image.empty()) {
-    progress.note(
-        "no overlay mount here: trials run in a copy of the working folder, and cannot write to the real "
-        "one");
-  }
   progress.activity("running " + job.label);
-  std::vector<fs::path> own_folders = job.own_folders;
-  own_folders.push_back(cache_folder());
-  const Scratch trial_scratch(scratch.parent_path());
   auto ran = run_local_trial({job.workload, job.lock, job.built, job.cards, job.named_packages, job.limits,
-                              view, trial_scratch.path(), job.log, own_folders, job.port, job.origin});
+                              scratch, job.log, job.in_place, job.state, job.port, job.origin});
   if (const auto* refused = std::get_if<Unavailable>(&ran)) return {JobEnd::unavailable, refused->why};
+  leave_out_system(std::get<RawTrial>(ran).input_stamps, job);
   return {.trial = std::get<RawTrial>(std::move(ran))};
 }
 

@@ -14,6 +14,7 @@ import itertools
 import os
 import runpy
 import select
+import shutil
 import signal
 import sys
 import threading
@@ -75,6 +76,11 @@ def count_steps(last: int) -> None:
     vars(sys)["on_step"] = on_step
 
 
+def shared_memory_of(folder: str) -> str:
+    """Each candidate writes to a layer of its own, which has its folder's name. This is the part for /dev/shm."""
+    return os.path.join(os.environ["MEMBISECT_SHARED_MEMORY"], os.path.basename(folder))
+
+
 def run_candidate(folder: str) -> NoReturn:
     os.setpgid(0, 0)
     with open(folder + "/request", "rb") as file:
@@ -83,6 +89,8 @@ def run_candidate(folder: str) -> NoReturn:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.chdir(view)
+    os.mkdir(shared_memory_of(folder))
+    os.environ["MEMBISECT_LAYER"] = os.path.basename(folder)
     os.environ.update(
         PWD=view, MEMBISECT_SERIES=folder + "/series.tsv", MEMBISECT_STEPS=steps, MEMBISECT_DIAGNOSE=diagnosis
     )
@@ -121,6 +129,7 @@ def serve(libraries: list[str]) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
         folder = running.pop(pid)
+        shutil.rmtree(shared_memory_of(folder), ignore_errors=True)
         imported = []
         with contextlib.suppress(FileNotFoundError), open(folder + "/imported") as file:
             imported = file.read().split()

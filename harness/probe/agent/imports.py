@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import FileFinder, SourceFileLoader
 
 from .loops import Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
-    from types import CodeType
+    from types import CodeType, ModuleType
     from typing import Any, Callable
 
     from . import Native
@@ -56,6 +56,7 @@ def module_behind_script(path: str) -> str:
 
 def watch(native: Native, marker: Marker, main_module: str, after_import: Callable[[], None]) -> None:
     _mark_loaded_source(marker, main_module)
+    _show_modules_sought()
     after_import()
     _ImportMeter(native, after_import).install()
 
@@ -76,6 +77,19 @@ def _mark_loaded_source(marker: Marker, main_module: str) -> None:
         return code or get_code(loader, name)
 
     SourceFileLoader.get_code = get_marked_code  # type: ignore[assignment, method-assign]
+
+
+def _show_modules_sought() -> None:
+    """Python finds a module in a listing. Asking for it by name tells the probe which files would matter."""
+    find_spec = FileFinder.find_spec
+
+    def find_and_show(finder: FileFinder, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not is_library(os.path.abspath(finder.path) + os.sep):
+            for ending in ("", ".py"):
+                os.access(os.path.join(finder.path, name.rpartition(".")[2] + ending), os.F_OK)
+        return find_spec(finder, name, target)
+
+    FileFinder.find_spec = find_and_show  # type: ignore[assignment, method-assign]
 
 
 class _ImportMeter:

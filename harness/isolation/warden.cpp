@@ -1,5 +1,5 @@
-// warden PARENT_PID [--trusting] [--confine SCRATCH] [--overlay FOLDER UPPER WORK] [--preload LIBRARIES]
-//        -- [COMMAND...]
+// warden PARENT_PID [--trusting] [--preload LIBRARIES]
+//        [--isolate SCRATCH [--real PATH]... [--likely PATH]... [--no-mounts] [--confine]] -- COMMAND...
 //
 // Runs a command and sees to it that nothing the command starts outlives it, or outlives membisect. A process
 // group is not enough: a child can leave it, and nobody signals it when membisect is killed. The warden
@@ -16,10 +16,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "harness/system/namespaces.hpp"
+#include "harness/isolation/isolate.hpp"
 #include "harness/system/process_tree.hpp"
 
 namespace {
@@ -77,68 +78,79 @@ int end_like(int status) {
   return 128 + WTERMSIG(status);
 }
 
-}  // namespace
+struct Options {
+  bool is_trusting = false;
+  const char* preload = nullptr;
+  membisect::Isolation isolation;
+  char** command = nullptr;
+};
 
-int main(int count, char** arguments) {
-  int next = 2;
-  const auto at = [&](std::string_view option, int values) {
-    return next + values < count && arguments[next] == option;
-  };
-  const bool is_trusting = at("--trusting", 0);
-  if (is_trusting) ++next;
-  const bool is_confined = at("--confine", 1);
-  if (is_confined) {
-    next += 2;
-    if (!membisect::confine_to(arguments[next - 1], at("--overlay", 3) ? arguments[next + 1] : nullptr)) {
-      std::perror(nullptr);
-      return cannot_prepare;
-    }
+Options options_in(int count, char** words) {
+  Options options;
+  for (int at = 2; at + 1 < count && options.command == nullptr; ++at) {
+    const std::string_view word = words[at];
+    if (word == "--") options.command = words + at + 1;
+    if (word == "--trusting") options.is_trusting = true;
+    if (word == "--preload") options.preload = words[++at];
+    if (word == "--isolate") options.isolation.scratch = words[++at];
+    if (word == "--real") options.isolation.real.emplace_back(words[++at]);
+    if (word == "--likely") options.isolation.likely.emplace_back(words[++at]);
+    if (word == "--no-mounts") options.isolation.may_mount = false;
+    if (word == "--confine") options.isolation.is_confined = true;
   }
-  if (at("--overlay", 3)) {
-    if (!membisect::mount_overlay(arguments[next + 1], arguments[next + 2], arguments[next + 3]) ||
-        chdir(arguments[next + 1]) != 0) {
-      std::perror("membisect: cannot mount an overlay on the working folder");
-      return cannot_prepare;
-    }
-    next += 4;
-  }
-  if (at("--preload", 1)) {
-    setenv("LD_PRELOAD", arguments[next + 1], 1);
-    next += 2;
-  }
-  if (!at("--", 0)) {
-    std::fputs("warden is part of membisect, and not for running by hand\n", stderr);
-    return cannot_prepare;
-  }
-  if (++next == count) return 0;
+  return options;
+}
 
+/// Returns the command's status, as waitpid gives it.
+int supervise(const Options& options, const std::string& parent) {
   sigset_t awaited;
   sigset_t original;
   sigemptyset(&awaited);
   for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&awaited, number);
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &awaited, &original);
-  if (!is_trusting) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::optional<membisect::IsolatedView> view;
+  if (!options.isolation.scratch.empty()) view.emplace(options.isolation);
+  if (!options.is_trusting) prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (std::to_string(getppid()) != arguments[1]) return cannot_prepare;
+  if (std::to_string(getppid()) != parent) return W_EXITCODE(cannot_prepare, 0);
 
   Watch watch{fork()};
   if (watch.command == 0) {
-    if (is_confined) membisect::become_init();
+    if (view && !view->enter()) {
+      std::perror("membisect: cannot keep the program from writing to real files");
+      _exit(cannot_prepare);
+    }
+    if (options.preload != nullptr) setenv("LD_PRELOAD", options.preload, 1);
     setpgid(0, 0);
     sigprocmask(SIG_SETMASK, &original, nullptr);
-    execvp(arguments[next], arguments + next);
+    execvp(options.command[0], options.command);
   }
-  if (watch.command <= 0) {
-    std::perror((std::string("membisect: cannot start ") + arguments[next]).c_str());
-    return cannot_start;
-  }
+  if (watch.command <= 0) std::perror((std::string("membisect: cannot start ") + options.command[0]).c_str());
+  if (watch.command == 0) _exit(cannot_start);
+  if (watch.command < 0) return W_EXITCODE(cannot_start, 0);
   while (!watch.command_ended) {
     const int received = sigwaitinfo(&awaited, nullptr);
     if (received != SIGCHLD && received != -1) break;
     watch.reap();
   }
-  if (is_trusting) watch.wait_for_clean_up();
+  if (options.is_trusting) watch.wait_for_clean_up();
   watch.end_all();
-  return end_like(watch.status);
+  return watch.status;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const Options options = options_in(count, words);
+  if (options.command == nullptr) {
+    std::fputs("warden is part of membisect, and not for running by hand\n", stderr);
+    return cannot_prepare;
+  }
+  try {
+    return end_like(supervise(options, words[1]));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "membisect: %s\n", error.what());
+    return cannot_prepare;
+  }
 }
