@@ -175,8 +175,7 @@ void add_run(CLI::App& app, Arguments& arguments) {
   run.add_option("ENV", arguments.environment, "The environment")->required();
   add_quantity(run, "--min-growth", arguments.min_growth, parse_size, "1MiB",
                "Total growth below which a climb is no finding");
-  run.add_flag("--in-place", arguments.in_place,
-               "Run the workload once with no isolation, so that all its writes are real");
+  run.add_flag("--in-place", arguments.in_place, "Run the workload once, with all its writes real");
   run.add_flag("--git-bisect")->description("Exit 128 in place of 2 and 3, so that git bisect run stops");
   add_trial_options(run, arguments);
 }

@@ -66,12 +66,15 @@ Settings stamp_inputs(const Inputs& inputs, const fs::path& folder, fs::file_tim
   if (!inputs.is_whole) return {{unlisted, "R unknown"}};
   Settings stamps;
   for (const auto& [path, kind] : inputs.kinds) {
-    std::string& stamp = stamps[path] = stamp_again(path, kind, folder);
+    std::string stamp = stamp_again(path, kind, folder);
     std::error_code error;
     const auto written = fs::last_write_time(folder / path, error);
     const bool is_new = !error && written > started && written <= fs::file_time_type::clock::now();
+    // A kept file that the trial wrote and did not read is its output.
+    if (is_new && kind_in(kind) == InputKind::sought && std::isupper(kind[0]) != 0) continue;
     if (is_new && (kind_in(kind) == InputKind::listed || fs::is_regular_file(folder / path, error)))
       stamp = kind + " changed during the trial";
+    stamps[path] = stamp;
   }
   return stamps;
 }

@@ -61,7 +61,7 @@ std::vector<fs::path> files_of_gpu_service(const Settings& variables) {
 
 std::vector<fs::path> kept_paths_of(const TrialPlan& plan) {
   std::vector<fs::path> paths;
-  if (plan.limits.script.command.empty() && plan.limits.diagnosis.empty())
+  if (plan.limits.script.command.empty())
     std::ranges::transform(plan.workload.kept_writes, std::back_inserter(paths), resolved);
   return paths;
 }

@@ -8,7 +8,7 @@ namespace membisect {
 /// Has the command's writes discarded, and gives its compilers empty caches.
 void isolate(Command& command, const TrialPlan& plan);
 
-/// The canonical paths below which this trial's writes are real. Only the workload's own runs have any.
+/// The canonical paths below which this trial's writes are real. The reducer's candidates have none.
 std::vector<fs::path> kept_paths_of(const TrialPlan& plan);
 
 /// The folders of the cache that the trial's Python and packages lie in, or their bytecode.

@@ -151,7 +151,7 @@ TEST_F(Diagnosis, ARealJobIsRunOnlyOnce) {
       "open('" + (outside / "runs").string() +
       "', 'a').write('x')\nkept = []\nfor i in range(50):\n    kept.append(bytes(99_000))\n";
   EXPECT_THAT(run(job, 1, {"--in-place"})["findings"][0].value("why_no_site", ""), HasSubstr("--in-place"));
-  EXPECT_EQ(run(job, 1, {"--no-diagnose"})["findings"][0]["site"], nullptr);
+  EXPECT_EQ(run(job, 1, {"--no-diagnose", "--keep-writes", "../runs"})["findings"][0]["site"], nullptr);
   EXPECT_EQ(read_file(outside / "runs"), "xx");
 }
 
@@ -164,7 +164,7 @@ for step in range(100):
     kept.append(bytes(size))
     other = [step] * 100
 )",
-                           1)["findings"][0];
+                           1, {"--keep-writes", "../ran"})["findings"][0];
   EXPECT_EQ(finding["site"], nullptr);
   EXPECT_THAT(finding.value("why_no_site", ""), HasSubstr("second run"));
 }

@@ -24,14 +24,10 @@ for _ in range(100):
 )");
   }
 
-  std::string start_podman_with_signals() {
-    return start_podman() + fmt::format("container_options = ['--volume={0}:{0}']\n", signals.string());
-  }
-
   void launch() {
     output_.emplace(memory_file());
-    Command bisect = command({"--json", "--good", "leaky==1.6", "--bad", "leaky==1.11", "--no-diagnose", "--",
-                              "python", "job.py", signals});
+    Command bisect = command({"--json", "--good", "leaky==1.6", "--bad", "leaky==1.11", "--no-diagnose",
+                              "--keep-writes", signals, "--", "python", "job.py", signals});
     // The shell outlives membisect, so that it is not this test's own warden that cleans up after it.
     bisect.arguments.insert(
         bisect.arguments.begin(),
@@ -124,7 +120,7 @@ TEST_F(Disrupted, TheJobOfADeadNodeRunsOnTheOther) {
 }
 
 TEST_F(Disrupted, AKilledContainerRunsAgain) {
-  use_runner(start_podman_with_signals());
+  use_runner(start_podman());
   launch_until_third_trial();
   do_run({"podman", "kill", "--all"});
   await_note("stopped from outside");
@@ -142,7 +138,7 @@ TEST_F(Disrupted, AfterSigkillTheJobOnSlurmIsPickedUp) {
 }
 
 TEST_F(Disrupted, AfterSigkillNoContainerIsLeft) {
-  use_runner(start_podman_with_signals());
+  use_runner(start_podman());
   expect_nothing_left_after(SIGKILL);
 }
 
@@ -152,7 +148,7 @@ TEST_F(Disrupted, CtrlCCancelsTheJobOnSlurm) {
 }
 
 TEST_F(Disrupted, CtrlCRemovesTheContainerOnAHost) {
-  const std::string container = start_podman_with_signals();
+  const std::string container = start_podman();
   use_runner(container + start_sshd());
   expect_nothing_left_after(SIGINT);
 }

@@ -153,9 +153,11 @@ if os.path.getsize("../trials") == 4:
     write("../trials", "");
     fs::create_directory(disk);
     if (holds_the_cache) variables["MEMBISECT_CACHE"] = disk / "cache";
-    const Output output = run_in_shell(R"(mount -t tmpfs -o size=64m tmpfs ../disk
+    const Output output = run_in_shell(
+        R"(mount -t tmpfs -o size=64m tmpfs ../disk
 "$@" 2>../first >/dev/null; echo "exit $?" >>../first; rm ../disk/filler; "$@")",
-                                       bisect_command({"--state", disk / "state"}), own_mounts);
+        bisect_command({"--state", disk / "state", "--keep-writes", disk, "--keep-writes", "../trials"}),
+        own_mounts);
     const std::string first = read_file(outside / "first").value();
     EXPECT_THAT(first, testing::AllOf(HasSubstr("free some"), HasSubstr("exit 3")));
     const Json result = expect_the_culprit(output);

@@ -117,14 +117,16 @@ for _ in range(100):
   EXPECT_EQ(result["cleared"], Json({"calm"}));
 }
 
-TEST_F(Images, DataIsReadOnlyAndTheNetworkOffUnlessAskedFor) {
+TEST_F(Images, DataIsNotChangedAndTheNetworkOffUnlessAskedFor) {
   make_image("localhost/base");
   write("../data/set.txt", "samples");
   write("membisect.toml",
         fmt::format("[workload.job]\ncommand = ['python', 'job.py', '{{net}}']\ndata = ['{}']\n",
                     (outside / "data").string()));
   write("job.py", fmt::format(R"(import os, sys
-assert open("{0}/data/set.txt").read() == "samples" and not os.access("{0}/data/set.txt", os.W_OK)
+assert open("{0}/data/set.txt").read() == "samples"
+if sys.argv[1] == "off":
+    open("{0}/data/set.txt", "w").close()
 assert not os.path.exists("{0}/podman/store")
 assert (os.readlink("/proc/self/ns/net") == "{1}") == (sys.argv[1] == "on")
 open("made.txt", "w").close()
@@ -177,10 +179,12 @@ for _ in range(100):
     batch = torch.empty(250_000, device="cuda")
     kept.append(batch if "4090" in name else None)
 )");
+  write("../landed", "");
   const std::string software = ",python=3.11,torch==2.5.1";
-  const Json result = answer({"--good", "gpu=a100" + software, "--bad", "gpu=4090" + software,
-                              "--no-diagnose", "--", "python", "job.py", outside / "landed"},
-                             0);
+  const Json result =
+      answer({"--good", "gpu=a100" + software, "--bad", "gpu=4090" + software, "--no-diagnose",
+              "--keep-writes", "../landed", "--", "python", "job.py", outside / "landed"},
+             0);
   EXPECT_THAT(culprits_in(result), ElementsAre("gpu a100 -> 4090"));
   EXPECT_EQ(result["outcome"], "predicted");
   const std::string landed = read_file(outside / "landed").value();
@@ -201,9 +205,10 @@ subprocess.run("until [ $(ls | wc -l) -ge 2 ]; do sleep 0.1; done", shell=True, 
 for _ in range(100):
     second.step()
 )");
-  const Json result = answer({"--good", "second==1.0", "--bad", "second==2.0", "--steps", "60", "--step",
-                              "job.py:5", "--no-diagnose", "--", "python", "job.py", outside / "ports"},
-                             0);
+  const Json result =
+      answer({"--good", "second==1.0", "--bad", "second==2.0", "--steps", "60", "--step", "job.py:5",
+              "--no-diagnose", "--keep-writes", "../ports", "--", "python", "job.py", outside / "ports"},
+             0);
   EXPECT_THAT(culprits_in(result), ElementsAre("second 1.0 -> 2.0"));
 }
 

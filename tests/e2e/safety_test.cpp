@@ -6,14 +6,13 @@
 namespace membisect {
 namespace {
 
-/// With an overlay where the system has one, and with the copy that stands in for it.
+/// With an overlay where the system has one, and with the probe alone.
 class View : public Sandbox, public testing::WithParamInterface<const char*> {};
 
 TEST_P(View, AProgramThatOverwritesItsFolderHarmsNothing) {
   variables["MEMBISECT_NO_OVERLAY"] = GetParam();
-  variables["REAL"] = folder;
   write("small.txt", "mine");
-  for (const char* name : {"last.pt", "history.bin", "edited.bin", "best.pt", "resolved.pt"})
+  for (const char* name : {"last.pt", "history.bin", "edited.bin", "best.pt"})
     write(fs::path("runs") / name, std::string(3'000'000, 'w'));
   fs::create_symlink("runs/best.pt", folder / "best");
   write("../beside.txt", "data");
@@ -26,13 +25,7 @@ for name, mode in [("small.txt", "w"), ("runs/last.pt", "w"), ("runs/history.bin
     with open(name, mode) as file:
         file.write("x")
 assert os.path.getsize("runs/history.bin") == 3_000_001 and os.path.getsize("runs/last.pt") == 1
-real = os.environ["REAL"]
-for attempt in [lambda: open(os.path.realpath("runs/resolved.pt"), "w"), lambda: open(real + "/small.txt", "w"),
-                lambda: os.replace(real + "/small.txt", real + "/helper.py"), lambda: os.remove(real + "/job.py")]:
-    try:
-        attempt()
-    except OSError as error:
-        assert error.strerror == "Read-only file system"
+os.replace("small.txt", "helper.py")
 shutil.rmtree("runs")
 for i in range(10):
     pass
@@ -77,7 +70,9 @@ for _ in range(100):
   write("../pids", "");
   variables["SIGNAL"] = std::to_string(GetParam());
   // The shell waits for the processes to go, so that it is not this test's own warden that ends them.
-  Command first = command({"--good", "leaky==1.0", "--bad", "leaky==1.13", "--", "python", "job.py"});
+  const Words search{"--good",        "leaky==1.0", "--bad", "leaky==1.13", "--keep-writes", "../trials",
+                     "--keep-writes", "../pids",    "--",    "python",      "job.py"};
+  Command first = command(search);
   first.arguments.insert(
       first.arguments.begin(),
       {"sh", "-c",
@@ -86,7 +81,7 @@ for _ in range(100):
   EXPECT_EQ(run_captured(first, 300).status.code, 128 + GetParam());
   EXPECT_EQ(split(read_file(outside / "pids").value(), ' ').size(), 2);
 
-  const Json result = bisect("leaky==1.0", "leaky==1.13");
+  const Json result = answer(search, 0);
   EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));
   EXPECT_EQ(result["trials_cached"], 3);
 }

@@ -183,8 +183,8 @@ TEST_F(OnVirtualGpu, CardsThatNvmlListsAreUsedAsRealOnes) {
   take_job("gpu/direct_allocation.py");
   const std::string inner =
       BUILD_DIR "/bin/membisect run current,gpu=a100 --real --json --no-diagnose -- python job.py > \"$0\"";
-  (void)membisect(
-      {"run", environment(), "--virtual", "--no-diagnose", "--", "sh", "-c", inner, outside / "inner.json"});
+  (void)membisect({"run", environment(), "--virtual", "--no-diagnose", "--keep-writes", outside, "--", "sh",
+                   "-c", inner, outside / "inner.json"});
   const Json result = Json::parse(read_file(outside / "inner.json").value());
   EXPECT_EQ(result["measured_on"], "gpu");
   EXPECT_EQ(result["environment"]["driver"], result["mapped"]["driver"]["version"]);

@@ -199,7 +199,7 @@ python = "3.11"
 pip.torch = "2.5.1"
 env.KEEP = )";
   use_matrix(matrix + "'no'");
-  const Json first = night(0, {"--virtual"});
+  const Json first = night(0, {"--virtual", "--keep-writes", outside / "landed"});
   EXPECT_THAT(statuses_in(first), ElementsAre("baseline", "baseline"));
   EXPECT_EQ(first[0]["measured_on"], "virtual-gpu");
   EXPECT_THAT(snapshot(outside / "landed"),

@@ -125,9 +125,9 @@ for _ in range(100):
   EXPECT_EQ(read_file(precious), "as it was");
   EXPECT_EQ(accept(server.number(), nullptr, nullptr), -1);
 
-  // The same program does both when it is let.
+  // The same program reaches the network when it is let, and its writes are still discarded.
   EXPECT_EQ(reduce_job(0, {"--unconfined", "--fresh"})["lines_after"], 3);
-  EXPECT_EQ(read_file(precious), "spoilt");
+  EXPECT_EQ(read_file(precious), "as it was");
   EXPECT_GE(Descriptor(accept(server.number(), nullptr, nullptr)).number(), 0);
 }
 

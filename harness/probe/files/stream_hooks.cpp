@@ -1,6 +1,7 @@
 // libc's functions that open or make a file by themselves, with calls that no hook sees.
 
 #include <semaphore.h>
+#include <stdio_ext.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -124,11 +125,19 @@ MEMBISECT_HOOK(FILE*, freopen, const char* path, const char* mode, FILE* stream)
   if (path == nullptr || !is_isolated()) return next_function(next, "freopen64")(path, mode, stream);
   const long file = open_file(AT_FDCWD, path, flags_of(mode), 0666);
   if (with_errno(file) < 0) return nullptr;
-  // libc sets the stream up for that mode on a harmless file, and the real one is slipped under it.
+  // The file is slipped under the stream. One that must change its direction is first reopened on a harmless
+  // file, which the guard of an old kernel refuses for writing.
   std::array<char, 3> plain{mode[0], strchr(mode, '+') == nullptr ? '\0' : '+'};
-  stream = next_function(next, "freopen64")("/dev/null", plain.data(), stream);
-  if (stream != nullptr) kernel(SYS_dup3, file, fileno(stream), flags_of(mode) & O_CLOEXEC);
-  if (stream != nullptr && mode[0] == 'a') fseek(stream, 0, SEEK_END);
+  if ((flags_of(mode) & O_ACCMODE) == O_WRONLY && __fwritable(stream) != 0) {
+    fflush(stream);
+    clearerr(stream);
+  } else {
+    stream = next_function(next, "freopen64")("/dev/null", plain.data(), stream);
+  }
+  if (stream != nullptr) {
+    kernel(SYS_dup3, file, fileno(stream), flags_of(mode) & O_CLOEXEC);
+    fseek(stream, 0, mode[0] == 'a' ? SEEK_END : SEEK_SET);
+  }
   kernel(SYS_close, file);
   return stream;
 }
