@@ -53,6 +53,7 @@ int env_prune_command(const Arguments& arguments) {
   // An installer may be reading them.
   if (arguments.prunes_downloads && is_any_entry_held(cache_folder()))
     throw UsageError("another membisect is using the cache; wait for it to end, or leave out --downloads");
+  if (arguments.prunes_downloads) Uv({}, {}).check_downloads_are_alone();
   Pruning pruning = prune_cache(cache_folder(), rule);
   if (arguments.prunes_downloads) {
     const auto free_space = [] { return static_cast<Bytes>(fs::space(cache_folder()).available); };

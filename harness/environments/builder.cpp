@@ -51,10 +51,7 @@ OrUnavailable<BuiltEnvironment> Builder::build(const Lock& lock, const std::stri
   const bool lies_on_users_prefix =
       !lock.existing_python.empty() || (!lock.conda.empty() && !lock.python.empty());
   // Python would otherwise write bytecode into the user's environment.
-  if (lies_on_users_prefix) {
-    hold_cache_entry(cache_ / "bytecode");
-    built.variables["PYTHONPYCACHEPREFIX"] = cache_ / "bytecode";
-  }
+  if (lies_on_users_prefix) built.variables["PYTHONPYCACHEPREFIX"] = hold_growing_entry(cache_ / "bytecode");
   hold_entry_around(built.python, cache_);
   const bool is_new = !is_built(lock, cache_);
 

@@ -1,6 +1,7 @@
 #include "harness/environments/built_points.hpp"
 
 #include "harness/environments/builder.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -13,22 +14,24 @@ Point software_in(Point point) {
 
 void note_built_point(const Lock& lock, const fs::path& cache) {
   const fs::path file = cache / "points-1" / software_digest(lock);
-  if (fs::exists(file) || !lock.existing_python.empty() || !is_built(lock, cache)) return;
+  if (is_taken(file) || !lock.existing_python.empty() || !is_built(lock, cache)) return;
   std::string lines;
   for (const auto& [factor, value] : software_in(point_of(lock))) lines += factor + "\t" + value + "\n";
-  fs::create_directories(file.parent_path());
-  write_file(file, lines);
+  std::error_code is_a_file;
+  fs::create_directories(file.parent_path(), is_a_file);
+  if (!is_a_file) write_file(file, lines);
 }
 
 void forget_built_point(const std::string& software_digest, const fs::path& cache) {
-  fs::remove(cache / "points-1" / software_digest);
+  const fs::path file = cache / "points-1" / software_digest;
+  if (is_hex_name(software_digest, 32) && is_real_file(file)) fs::remove(file);
 }
 
 std::set<Point> points_built_in(const fs::path& cache) {
   std::set<Point> points;
-  std::error_code none;
-  for (const auto& entry : fs::directory_iterator(cache / "points-1", none)) {
-    const std::string lines = read_file(entry.path()).value_or("");
+  for (const fs::path& file : children_of(cache / "points-1")) {
+    if (!is_hex_name(file.filename().string(), 32)) continue;
+    const std::string lines = read_file(file).value_or("");
     Point point;
     for (const std::string_view line : split(lines, '\n')) {
       if (const auto fields = split(line, '\t'); fields.size() == 2) point.emplace(fields[0], fields[1]);

@@ -10,13 +10,14 @@
 #include "harness/system/cache_entry.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
 constexpr Bytes default_cache_limit = 50 * gib;
-constexpr const char* count_file = "last-count";
+constexpr const char* count_file = ".membisect-count";
 
 // The folders that hold entries. Kits and jobs are not among them: a job in a queue needs its own, and has no
 // process that could hold them.
@@ -27,14 +28,6 @@ constexpr std::array<std::pair<const char*, const char*>, 7> entry_kinds{{{"envs
                                                                           {"repositories", "clone"},
                                                                           {"images", "image"},
                                                                           {"layers", "layer"}}};
-
-std::vector<fs::path> children_of(const fs::path& folder) {
-  std::vector<fs::path> children;
-  std::error_code gone;
-  for (fs::directory_iterator at(folder, gone), end; !gone && at != end; at.increment(gone))
-    children.push_back(at->path());
-  return children;
-}
 
 /// The disk that entries take, where files are hard links to each other and into the installers' caches.
 class DiskLedger {
@@ -128,14 +121,18 @@ Seconds idle_time_of(const fs::path& folder) {
 std::vector<CacheEntry> entries_in(const fs::path& cache) {
   std::vector<CacheEntry> entries;
   const auto add = [&](const fs::path& folder, const char* kind) {
-    std::error_code gone;
-    if (fs::is_directory(fs::symlink_status(folder, gone)))
+    if (is_own_entry(folder))
       entries.push_back({.folder = folder, .kind = kind, .idle = idle_time_of(folder)});
   };
   for (const auto& [parent, kind] : entry_kinds) {
     for (const fs::path& folder : children_of(cache / parent)) add(folder, kind);
   }
-  for (const char* single : {"compiler", "bytecode"}) add(cache / single, single);
+  for (const fs::path& folder : children_of(cache)) {
+    const std::string name = folder.filename();
+    for (const char* single : {"compiler", "bytecode"}) {
+      if (name == single || name.starts_with(fmt::format("membisect-{}", single))) add(folder, single);
+    }
+  }
   std::ranges::stable_sort(entries, std::greater(), &CacheEntry::idle);
   return entries;
 }
@@ -158,13 +155,8 @@ CacheContents survey_with(DiskLedger& ledger, const fs::path& cache) {
 }
 
 bool remove_unless_held(const fs::path& folder, const fs::path& cache) {
-  // The lock's file stays: one who had opened it would otherwise lock a file that nobody else can see.
-  FileLock use(use_file_of(folder));
-  if (!use.try_lock()) return false;
-  // The marker first, so that what a kill leaves behind is built again.
-  fs::remove(folder / cache_marker);
+  if (!remove_cache_entry(folder)) return false;
   forget_built_point(folder.filename(), cache);
-  remove_tree(folder);
   return true;
 }
 
@@ -248,8 +240,9 @@ void enforce_cache_limit(const fs::path& cache, Progress& progress) {
 
 void hold_entry_around(const fs::path& path, const fs::path& cache) {
   for (const auto& [parent, kind] : entry_kinds) {
-    if (is_within(path, cache / parent))
-      hold_cache_entry(cache / parent / *path.lexically_relative(cache / parent).begin());
+    if (!is_within(path, cache / parent)) continue;
+    const fs::path folder = cache / parent / *path.lexically_relative(cache / parent).begin();
+    if (is_own_entry(folder)) hold_cache_entry(folder);
   }
 }
 

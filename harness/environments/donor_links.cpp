@@ -4,12 +4,11 @@
 #include <fstream>
 
 #include "harness/environments/installed.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
-
-bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
 /// Where the Python code begins in a script whose first lines name an interpreter, or 0 for any other file.
 std::size_t python_script_body(const fs::path& file) {

@@ -55,7 +55,7 @@ std::optional<Interpreter> Pythons::find_near(const std::string& version) {
 std::optional<fs::path> Pythons::installed(const std::string& version) {
   if (auto found = uv_.find_python(version); found || version.empty()) return found;
   if (auto found = from_pyenv(version)) return found;
-  return is_cached(cache_ / "pythons" / version) ? from_conda(version) : std::nullopt;
+  return is_cached(place_for_entry(cache_ / "pythons" / version)) ? from_conda(version) : std::nullopt;
 }
 
 std::optional<fs::path> Pythons::locate(const std::string& version) {
@@ -67,7 +67,7 @@ std::optional<fs::path> Pythons::locate(const std::string& version) {
 
 std::optional<fs::path> Pythons::from_conda(const std::string& version) {
   if (!has_micromamba()) return std::nullopt;
-  const fs::path prefix = cache_ / "pythons" / version;
+  const fs::path prefix = place_for_entry(cache_ / "pythons" / version);
   const auto refused = ensure_cache_entry(prefix, [&]() -> std::optional<Unavailable> {
     const auto solved = micromamba_solve({"python=" + version}, CondaBuilds::cpu, scratch_);
     if (const auto* unsolved = std::get_if<Unavailable>(&solved)) return *unsolved;

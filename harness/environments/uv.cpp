@@ -4,9 +4,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <regex>
+
 #include "harness/environments/installed.hpp"
 #include "harness/environments/installer_output.hpp"
 #include "harness/system/installation.hpp"
+#include "harness/system/ownership.hpp"
 
 namespace membisect {
 namespace {
@@ -198,6 +201,19 @@ std::optional<fs::path> Uv::find_python(const std::string& version) {
 std::optional<fs::path> Uv::cache_folder() {
   const Output output = run({"cache", "dir"});
   return output.status.succeeded() ? std::optional(fs::absolute(trimmed(output.out))) : std::nullopt;
+}
+
+void Uv::check_downloads_are_alone() {
+  static const std::regex uvs_own(R"([a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.git|\.lock|\.tmp.*)");
+  const auto folder = cache_folder();
+  if (!folder) return;
+  for (const fs::path& child : children_of(*folder)) {
+    if (std::regex_match(child.filename().string(), uvs_own)) continue;
+    throw UsageError(
+        fmt::format("--downloads: uv would remove {} with its cache; move that away, or give UV_CACHE_DIR a "
+                    "folder of its own",
+                    child.string()));
+  }
 }
 
 void Uv::clear_downloads() {

@@ -43,6 +43,9 @@ class Uv {
 
   /// Where it keeps its downloads.
   std::optional<fs::path> cache_folder();
+
+  /// Throws UsageError when that folder has other things too, since uv clears it whole.
+  void check_downloads_are_alone();
   void clear_downloads();
 
   const Indexes& indexes();

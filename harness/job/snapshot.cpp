@@ -9,6 +9,7 @@
 #include <map>
 
 #include "harness/job/folder_copy.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -34,6 +35,25 @@ Entries entries_in(const std::string& manifest) {
 
 bool has_arrived(const fs::path& file, const std::string& state) {
   return state_of(file).starts_with(state.substr(0, state.find('.') + 1));
+}
+
+/// Whether `home` holds a copy of a working folder, and nothing that was added or changed on this host.
+bool is_untouched_copy(const fs::path& home) {
+  std::vector<fs::path> copies = children_of(home);
+  std::erase(copies, home / manifest_file);
+  if (copies.size() != 1 || !is_real_folder(copies[0])) return false;
+  const auto manifest = read_file(home / manifest_file);
+  if (!manifest) return true;  // its transfer was cut short, so nothing has run in it
+  const Entries sent = entries_in(*manifest);
+  std::error_code unreadable;
+  for (fs::recursive_directory_iterator entry(copies[0], unreadable), end; !unreadable && entry != end;
+       entry.increment(unreadable)) {
+    const fs::path& path = entry->path();
+    if (is_real_folder(path) || path.parent_path().filename() == "__pycache__") continue;
+    const auto listed = sent.find(path.lexically_relative(copies[0]));
+    if (listed == sent.end() || (is_real_file(path) && !has_arrived(path, listed->second))) return false;
+  }
+  return !unreadable;
 }
 
 }  // namespace
@@ -94,18 +114,25 @@ std::string complete_snapshot(const fs::path& snapshot, const std::string& manif
   }
   if (lacking.empty()) {
     write_file(home / manifest_file, manifest);
-    remove_stale(home.parent_path());
+    for (const fs::path& other : stale_folders_in(home.parent_path())) {
+      if (!is_untouched_copy(other)) continue;
+      // First, so that what a kill leaves is not taken for whole.
+      remove_tree(other / manifest_file);
+      remove_tree(other);
+    }
   }
   return lacking;
 }
 
-void remove_stale(const fs::path& parent) {
+std::vector<fs::path> stale_folders_in(const fs::path& parent) {
   const auto limit = fs::file_time_type::clock::now() - std::chrono::days(7);
-  std::error_code gone;
-  for (const auto& entry : fs::directory_iterator(parent, gone)) {
-    if (entry.last_write_time(gone) < limit && !gone && !is_locked(entry.path() / "alive"))
-      remove_tree(entry.path());
-  }
+  std::vector<fs::path> folders = children_of(parent);
+  std::erase_if(folders, [&](const fs::path& folder) {
+    std::error_code gone;
+    return !is_hex_name(folder.filename().string(), 16) || !is_real_folder(folder) ||
+           fs::last_write_time(folder, gone) >= limit || gone;
+  });
+  return folders;
 }
 
 }  // namespace membisect

@@ -19,7 +19,7 @@ std::string manifest_of(const fs::path& folder, const std::vector<fs::path>& lef
 /// each ended by a null byte.
 std::string complete_snapshot(const fs::path& snapshot, const std::string& manifest);
 
-/// Removes the folders in `parent` that nobody has touched for a week.
-void remove_stale(const fs::path& parent);
+/// The folders that are named as jobs and copies are, and have not changed for a week.
+std::vector<fs::path> stale_folders_in(const fs::path& parent);
 
 }  // namespace membisect

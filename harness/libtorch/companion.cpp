@@ -38,7 +38,7 @@ OrUnavailable<fs::path> find_compiler(const fs::path& scratch, Progress& progres
   }
   if (!has_micromamba())
     return Unavailable{"recordings need a C++ compiler where they run; install g++ or micromamba there"};
-  const fs::path prefix = cache_folder() / "compiler";
+  const fs::path prefix = place_for_entry(cache_folder() / "compiler");
   const auto refused = ensure_cache_entry(prefix, [&]() -> std::optional<Unavailable> {
     progress.activity("installing a C++ compiler");
     const auto packages = micromamba_solve({"gxx=12"}, CondaBuilds::cpu, scratch);

@@ -57,9 +57,11 @@ bool is_installers(const std::string& variable) {
 }  // namespace
 
 ContainerSteps::ContainerSteps(Engine engine, LocalImage image)
-    : engine_(std::move(engine)), image_(std::move(image)), layers_(cache_folder() / "layers" / image_.id) {
-  for (const fs::path& folder : {layers_, layers_.parent_path() / "uv", layers_.parent_path() / "mamba"})
-    hold_cache_entry(folder);
+    : engine_(std::move(engine)),
+      image_(std::move(image)),
+      layers_(hold_growing_entry(cache_folder() / "layers" / image_.id)),
+      uv_downloads_(hold_growing_entry(layers_.parent_path() / "uv")),
+      conda_downloads_(hold_growing_entry(layers_.parent_path() / "mamba")) {
   fs::create_directories(layers_ / "answers");
 }
 
@@ -71,9 +73,9 @@ void ContainerSteps::add_needs_of_build(Job& job, ContainerPlan& plan) const {
   for (const auto& [name, value] : inherited_environment()) {
     if (is_installers(name)) job.variables[name] = value;
   }
-  job.variables.insert({{"UV_CACHE_DIR", shared / "uv"},
+  job.variables.insert({{"UV_CACHE_DIR", uv_downloads_},
                         {"UV_PYTHON_INSTALL_DIR", layers_ / "uv-pythons"},
-                        {"MAMBA_ROOT_PREFIX", shared / "mamba"}});
+                        {"MAMBA_ROOT_PREFIX", conda_downloads_}});
   for (const std::string& option : job.index_options) {
     std::string place = option.substr(option.find(' ') + 1);
     if (place.starts_with("file://")) place.erase(0, std::string_view("file://").size());

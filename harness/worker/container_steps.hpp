@@ -21,6 +21,8 @@ class ContainerSteps {
   Engine engine_;
   LocalImage image_;
   fs::path layers_;
+  fs::path uv_downloads_;
+  fs::path conda_downloads_;
 };
 
 }  // namespace membisect

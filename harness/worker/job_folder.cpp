@@ -6,8 +6,18 @@
 #include "harness/job/snapshot.hpp"
 #include "harness/system/installation.hpp"
 #include "harness/system/interrupt.hpp"
+#include "harness/system/ownership.hpp"
 
 namespace membisect {
+namespace {
+
+void remove_if_job(const fs::path& folder) {
+  if (is_real_folder(folder) && is_hex_name(folder.filename().string(), 16) &&
+      is_real_file(folder / "starting") && is_real_file(folder / "job"))
+    remove_tree(folder);
+}
+
+}  // namespace
 
 JobFolder::JobFolder(const std::string& name) : path_(cache_folder() / "jobs" / name) {}
 
@@ -18,7 +28,9 @@ void JobFolder::start_once(Job job, const std::function<void()>& start) const {
   FileLock starting(path_ / "starting");
   starting.lock();
   if (fs::exists(path_ / "started")) return;
-  remove_stale(path_.parent_path());
+  for (const fs::path& other : stale_folders_in(path_.parent_path())) {
+    if (!is_locked(other / "alive")) remove_if_job(other);
+  }
   job.log = path_ / "log";
   job.runner.cache = cache_folder();
   write_file(path_ / "job", encoded(job));
@@ -36,6 +48,8 @@ void JobFolder::carry_out(const std::function<JobResult()>& work) const {
   throw_if_interrupted();
   write_file(path_ / "result", encoded(result));
 }
+
+void JobFolder::remove() const { remove_if_job(path_); }
 
 bool JobFolder::was_begun() const { return fs::exists(path_ / "pid"); }
 

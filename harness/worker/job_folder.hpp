@@ -20,6 +20,8 @@ class JobFolder {
   /// Does the work and leaves its result, with this process's id on record meanwhile.
   void carry_out(const std::function<JobResult()>& work) const;
 
+  void remove() const;
+
   [[nodiscard]] bool was_begun() const;
 
   /// The process that carries it out now.

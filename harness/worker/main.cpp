@@ -64,7 +64,7 @@ void discard(const Job& job) {
   } else {
     stop_detached(folder);
   }
-  remove_tree(folder.path());
+  folder.remove();
 }
 
 /// A container is nobody's child, so nothing would tell it that the worker outside was killed.

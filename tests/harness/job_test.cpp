@@ -1,5 +1,6 @@
 #include "harness/job/snapshot.hpp"
 #include "harness/runner/journal.hpp"
+#include "harness/worker/job_folder.hpp"
 #include "harness/worker/slurm.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -60,6 +61,45 @@ TEST_F(Snapshot, LacksOnlyWhatChangedSinceTheOneBefore) {
   write("edited", "22");
   EXPECT_EQ(lacking_in("second"), std::string("./edited\0", 9));
   EXPECT_EQ(read_file(outside / "host/second/work/same"), "1");
+}
+
+using WeekOld = Sandbox;
+
+void make_old(const fs::path& parent) {
+  for (const auto& entry : fs::directory_iterator(parent))
+    fs::last_write_time(entry.path(), fs::file_time_type::clock::now() - std::chrono::days(8));
+}
+
+TEST_F(WeekOld, CopiesGoUnlessSomethingWasWrittenThere) {
+  const fs::path host = outside / "host";
+  fs::create_directory(folder / "empty");
+  const auto send = [&](char name) {
+    fs::path home = host / std::string(16, name);
+    EXPECT_EQ(complete_snapshot(home / "work", manifest_of(folder, {}, {})), "");
+    return home;
+  };
+  const fs::path plain = send('1');
+  const Words theirs{send('2') / "work/checkpoint", host / "thesis/work/data",
+                     host / std::string(16, 'f') / "data"};
+  for (const std::string& file : theirs) write(file, "");
+  make_old(host);
+  send('3');
+  EXPECT_FALSE(fs::exists(plain));
+  for (const std::string& file : theirs) EXPECT_TRUE(fs::exists(file)) << file;
+}
+
+TEST_F(WeekOld, JobsGoAndNothingElseDoes) {
+  setenv("MEMBISECT_CACHE", outside.c_str(), 1);
+  const JobFolder old(std::string(16, '1'));
+  old.start_once({}, [] {});
+  const Words theirs{"train.sbatch", "4711/job", std::string(16, 'f') + "/output"};
+  for (const std::string& file : theirs) write(outside / "jobs" / file, "");
+  make_old(outside / "jobs");
+  JobFolder(std::string(16, '2')).start_once({}, [] {});
+  for (const char* name : {"", "4711"}) JobFolder(name).remove();
+  unsetenv("MEMBISECT_CACHE");
+  EXPECT_FALSE(fs::exists(old.path()));
+  for (const std::string& file : theirs) EXPECT_TRUE(fs::exists(outside / "jobs" / file)) << file;
 }
 
 }  // namespace

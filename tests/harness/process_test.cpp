@@ -35,30 +35,40 @@ TEST_F(Process, StopsACommandThatIgnoresSigterm) {
 using Cache = Sandbox;
 
 TEST_F(Cache, AnEntryIsFilledOnceAndAHalfBuiltOneIsReplaced) {
-  write("entry/left-over", "");
+  const std::string entry(32, 'a');
+  for (const char* file : {"/left-over", ".lock", ".use"}) write(entry + file, "");
   std::atomic<int> fills = 0;
   const auto build = [&] {
-    ensure_cache_entry(folder / "entry", [&]() -> std::optional<Unavailable> {
+    ensure_cache_entry(folder / entry, [&]() -> std::optional<Unavailable> {
       ++fills;
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
-      write("entry/whole", "");
+      write(entry + "/whole", "");
       return std::nullopt;
     });
-    EXPECT_TRUE(fs::exists(folder / "entry/whole"));
+    EXPECT_TRUE(fs::exists(folder / entry / "whole"));
   };
   std::thread other(build);
   build();
   other.join();
   EXPECT_EQ(fills, 1);
-  EXPECT_FALSE(fs::exists(folder / "entry/left-over"));
+  EXPECT_FALSE(fs::exists(folder / entry / "left-over"));
 }
 
 TEST_F(Cache, ScratchIsSweptOnlyWhenAbandoned) {
-  write("scratch-killed/file", "");
+  write("scratch-m123456/in-use", "membisect scratch-m123456\n");
+  // As an earlier release left it.
+  for (const char* file : {"scratch-killed/in-use", "sweep.lock"}) write(file, "");
+  write("scratch-mining/file", "");
+  write("scratch-a-copy/in-use", "membisect scratch-m123456\n");
+  fs::create_directory_symlink("scratch-mining", folder / "scratch-linked");
   const Scratch first(folder);
   const Scratch second(folder);
   EXPECT_TRUE(fs::exists(first.path()));
   EXPECT_FALSE(fs::exists(folder / "scratch-killed"));
+  EXPECT_FALSE(fs::exists(folder / "scratch-m123456"));
+  for (const char* kept : {"scratch-linked/file", "scratch-a-copy"})
+    EXPECT_TRUE(fs::exists(folder / kept)) << kept;
+  EXPECT_FALSE(fs::exists(folder / "scratch-mining/in-use"));
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ TEST_F(Revision, TheGuiltyCommitIsFoundInAMergedBranchAndNothingIsTouched) {
   EXPECT_THAT(result["reason"], HasSubstr("comes with 'Keep every batch'"));
   EXPECT_EQ(result["finding"]["step"], "job.py:8");
   EXPECT_EQ(snapshot(folder), before);
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder / ".membisect/revisions"), {}), 1);  // the lock
+  EXPECT_TRUE(fs::is_empty(folder / ".membisect/revisions"));
 }
 
 TEST_F(FullRevision, UncommittedChangesFixesAndBrokenCommits) {
