@@ -1,5 +1,5 @@
 #include "bisect/planning.hpp"
-#include "cli/bundling.hpp"
+#include "cli/bundle_folder.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/stored_bisect.hpp"
@@ -21,7 +21,7 @@ int bisect_command(const Arguments& arguments) {
                         arguments.peak_gap};
   options.search = arguments.search;
   options.search.repositories.insert(config.repositories.begin(), config.repositories.end());
-  check_bundle_folder(arguments);
+  check_bundle_folder(arguments, workload);
   Resources resources = resources_of(arguments, config);
   Store store(arguments.state);
   TerminalProgress progress;

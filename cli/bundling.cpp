@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "bisect/reduce/reduction.hpp"
+#include "cli/bundle_folder.hpp"
 #include "harness/config/workload_choice.hpp"
 #include "harness/containers/containerfile.hpp"
 #include "harness/system/installation.hpp"
@@ -13,12 +14,6 @@
 
 namespace membisect {
 namespace {
-
-fs::path bundle_folder(const Arguments& arguments, const Store& store, std::int64_t id) {
-  const fs::path folder =
-      arguments.out.empty() ? store.folder() / "bundles" / std::to_string(id) : fs::path(arguments.out);
-  return (fs::absolute(folder) / "").lexically_normal().parent_path();
-}
 
 PrivateFacts private_facts(const Exhibit& exhibit, const Workload& workload) {
   utsname system{};
@@ -42,30 +37,7 @@ PrivateFacts private_facts(const Exhibit& exhibit, const Workload& workload) {
   return facts;
 }
 
-void write_bundle(const fs::path& folder, const Settings& files) {
-  fs::create_directories(folder);
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (is_bundle_file(name) && !files.contains(name)) fs::remove(entry.path());
-  }
-  for (const auto& [name, content] : files) write_file(folder / name, content);
-  write_file(folder.string() + ".zip", zipped(files, "membisect-bundle"));
-}
-
 }  // namespace
-
-void check_bundle_folder(const Arguments& arguments) {
-  const fs::path folder = arguments.out;
-  if (folder.empty() || !fs::exists(folder)) return;
-  if (!fs::is_directory(folder))
-    throw UsageError(fmt::format("--out: {} is a file; name a folder", arguments.out));
-  if (fs::exists(folder / "result.json") && fs::exists(folder / "ISSUE.md")) return;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (is_bundle_file(entry.path().filename()))
-      throw UsageError(
-          fmt::format("--out: the bundle would replace {}; name another folder", entry.path().string()));
-  }
-}
 
 std::vector<std::string> command_to_repeat(const std::string& good, const std::string& bad,
                                            const Arguments& arguments, const Workload& workload) {
@@ -101,8 +73,8 @@ Bundled store_with_bundle(const std::string& document, const std::optional<Exhib
   if (!exhibit) return {stored};
   const Scrubber scrub(private_facts(*exhibit, bench.workload()));
   const auto save = [&](const Reproducer& made) {
-    BundleFacts facts{bundle_folder(arguments, store, stored.id), repeat, std::nullopt,
-                      made.bad ? made.bad->lock : exhibit->bad.lock, made};
+    BundleFacts facts{bundle_folder(arguments, store, stored.id, bench.workload(), progress), repeat,
+                      std::nullopt, made.bad ? made.bad->lock : exhibit->bad.lock, made};
     if (exhibit->good) facts.good = made.good ? made.good->lock : exhibit->good->lock;
     const auto launch_in = [&](const Lock& lock) {
       return expand_command(made.launch, placeholders(lock.vars, lock.hardware));

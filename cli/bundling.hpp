@@ -5,9 +5,6 @@
 
 namespace membisect {
 
-/// Refuses an --out in which a bundle would replace files of the user's.
-void check_bundle_folder(const Arguments& arguments);
-
 /// The command that gets a result again. `good` may be empty.
 std::vector<std::string> command_to_repeat(const std::string& good, const std::string& bad,
                                            const Arguments& arguments, const Workload& workload);

@@ -128,8 +128,8 @@ class MatrixRun {
         arguments_(arguments),
         store_(arguments.state),
         history_(store_),
-        folder_(make_report_folder(arguments.out.empty() ? fs::path(arguments.state) / "matrix"
-                                                         : fs::path(arguments.out))) {}
+        folder_(checked_report_folder(
+            arguments.out.empty() ? fs::path(arguments.state) / "matrix" : fs::path(arguments.out), cells)) {}
 
   int run() {
     const MatrixArguments& mode = arguments_.matrix;
@@ -194,7 +194,7 @@ class MatrixRun {
   }
 
   void measure() {
-    fs::remove(folder_ / "nights.json");
+    remove_nights(folder_);
     const std::set<std::string> measured = measure_cells(cells_, settings_, store_, progress_);
     read_history();
     for (std::size_t at = 0; at < cells_.size() && !arguments_.matrix.no_bisect; ++at) {

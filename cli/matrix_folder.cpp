@@ -3,15 +3,19 @@
 #include <fmt/format.h>
 
 #include "bisect/matrix/cell_report.hpp"
+#include "cli/output_folder.hpp"
 #include "harness/system/digest.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
+#include "reports/bundle.hpp"
 
 namespace membisect {
 namespace {
 
 constexpr const char* nights_file = "nights.json";
 constexpr std::string_view issue_prefix = "membisect-";
+constexpr std::size_t issue_key_length = 10;
 
 fs::path zip_of(const fs::path& bundle) { return bundle.string() + ".zip"; }
 
@@ -20,31 +24,42 @@ void copy_bundle(const fs::path& from, const fs::path& to) {
   const fs::path partial = to.parent_path() / ("." + random_name());
   fs::create_directories(to.parent_path());
   fs::copy(from, partial, fs::copy_options::recursive | fs::copy_options::skip_symlinks);
-  if (fs::is_regular_file(fs::symlink_status(zip_of(from))))
+  if (is_real_file(zip_of(from)) && !is_taken(zip_of(to)))
     write_file(zip_of(to), read_file(zip_of(from)).value_or(""));
   std::error_code another_was_first;
   fs::rename(partial, to, another_was_first);
   remove_tree(partial);
 }
 
-void write_bundles(const fs::path& folder, const CellReports& cells, History& history) {
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(folder / "issues", absent)) {
-    if (entry.path().filename().string().starts_with(issue_prefix)) fs::remove(entry.path());
+FileNames issues_in(const fs::path& folder) {
+  FileNames names;
+  for (const fs::path& file : children_of(folder / "issues")) {
+    const std::string stem = file.stem();
+    if (file.extension() == ".md" && stem.starts_with(issue_prefix) &&
+        is_hex_name(stem.substr(issue_prefix.size()), issue_key_length))
+      names.insert("issues/" + file.filename().string());
   }
-  for (const CellReport& cell : cells) {
-    const fs::path bundle = folder / "bundles" / cell.id;
-    remove_tree(bundle);
-    fs::remove(zip_of(bundle), absent);
-    if (cell.bundle.empty()) continue;
-    copy_bundle(history.bundle_of(*bisected_night(cell)), bundle);
-    const fs::path issue =
-        folder / "issues" / fmt::format("{}{}.md", issue_prefix, digest(issue_subject(cell)).substr(0, 10));
-    if (const auto text = read_file(bundle / "ISSUE.md"); text && !fs::exists(issue)) {
-      fs::create_directories(issue.parent_path());
-      write_file(issue, *text);
-    }
+  return names;
+}
+
+/// The cell's zip file, and all in the folder of its bundle.
+FileNames names_of_cell(const fs::path& folder, const std::string& id) {
+  const fs::path bundle = fs::path("bundles") / id;
+  FileNames names{zip_of(bundle)};
+  for (const fs::path& file : children_of(folder / bundle)) names.insert(bundle / file.filename());
+  return names;
+}
+
+void add_bundle(Settings& files, const CellReport& cell, History& history) {
+  const fs::path kept = history.bundle_of(*bisected_night(cell));
+  const fs::path bundle = fs::path("bundles") / cell.id;
+  for (const auto& [name, content] : files_of_output(kept)) {
+    files[bundle / name] = content;
+    if (name != "ISSUE.md") continue;
+    const std::string key = digest(issue_subject(cell)).substr(0, issue_key_length);
+    files.emplace(fmt::format("issues/{}{}.md", issue_prefix, key), content);
   }
+  if (is_real_file(zip_of(kept))) files[zip_of(bundle)] = read_file(zip_of(kept)).value_or("");
 }
 
 std::set<fs::path> nights_files_at(const std::vector<std::string>& paths) {
@@ -64,20 +79,37 @@ std::set<fs::path> nights_files_at(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-fs::path make_report_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (!error) return folder.has_filename() ? folder : folder.parent_path();
-  throw UsageError(fmt::format("cannot create {} ({}); choose another folder with --out", folder.string(),
-                               error.message()));
+fs::path checked_report_folder(const fs::path& folder, const std::vector<Cell>& cells) {
+  FileNames names = issues_in(folder);
+  names.insert({"report.json", "junit.xml", "summary.md", "report.html"});
+  for (const Cell& cell : cells) {
+    for (const std::string& name : names_of_cell(folder, cell.id)) {
+      const fs::path path = name;
+      if (path.parent_path() == "bundles" || is_bundle_file(path.filename())) names.insert(name);
+    }
+    // These two stand for the folders that may be needed.
+    names.insert({"bundles/" + cell.id + "/ISSUE.md", fmt::format("issues/{}KEY.md", issue_prefix)});
+  }
+  check_output(folder, names);
+  return folder.has_filename() ? folder : folder.parent_path();
+}
+
+void remove_nights(const fs::path& folder) {
+  check_output(folder, {nights_file});
+  write_output(folder, {}, {nights_file});
 }
 
 void write_report(const fs::path& folder, const CellReports& cells, History& history) {
-  write_bundles(folder, cells, history);
-  write_file(folder / "report.json", matrix_document(cells, folder));
-  write_file(folder / "junit.xml", matrix_junit(cells));
-  write_file(folder / "summary.md", matrix_summary(cells));
-  write_file(folder / "report.html", matrix_page(cells));
+  Settings files{{"report.json", matrix_document(cells, folder)},
+                 {"junit.xml", matrix_junit(cells)},
+                 {"summary.md", matrix_summary(cells)},
+                 {"report.html", matrix_page(cells)}};
+  FileNames outdated = issues_in(folder);
+  for (const CellReport& cell : cells) {
+    outdated.merge(names_of_cell(folder, cell.id));
+    if (!cell.bundle.empty()) add_bundle(files, cell, history);
+  }
+  write_output(folder, files, outdated);
 }
 
 void write_nights(const fs::path& folder, const CellReports& cells, const std::set<std::string>& ids,
@@ -91,7 +123,7 @@ void write_nights(const fs::path& folder, const CellReports& cells, const std::s
                          &night == bisected_night(cell) && !cell.bundle.empty() ? cell.id : ""});
     }
   }
-  write_file(folder / nights_file, nights_file_of(records));
+  write_output(folder, {{nights_file, nights_file_of(records)}});
 }
 
 std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& history, Progress& progress) {
@@ -108,7 +140,7 @@ std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& 
     tracks.push_back(record.track);
     if (record.bisect_document.empty()) continue;
     const fs::path kept = history.bundle_of(record.night);
-    if (fs::is_directory(record.bundle) && !fs::exists(kept)) copy_bundle(record.bundle, kept);
+    if (fs::is_directory(record.bundle) && !is_taken(kept)) copy_bundle(record.bundle, kept);
     record.bisect_document = with_bundle_moved(record.bisect_document, fs::exists(kept) ? kept : "");
   }
   const int added = history.add(records);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/config/matrix_cells.hpp"
 #include "harness/store/history.hpp"
 #include "harness/system/files.hpp"
 #include "reports/matrix/matrix_report.hpp"
@@ -8,8 +9,11 @@ namespace membisect {
 
 // The folder that a run of the matrix leaves, and that another merges.
 
-/// Throws UsageError when it cannot be made.
-fs::path make_report_folder(const fs::path& folder);
+/// Throws UsageError when it cannot be made, or when the report would replace a file of the user's.
+fs::path checked_report_folder(const fs::path& folder, const std::vector<Cell>& cells);
+
+/// Before measuring, so that an earlier night is not merged in place of one that was cut short.
+void remove_nights(const fs::path& folder);
 
 /// The reports, the bundles of open regressions, and one issue for each set of culprits.
 void write_report(const fs::path& folder, const CellReports& cells, History& history);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
+#include "harness/system/ownership.hpp"
 #include "model/errors.hpp"
 #include "reports/recording_report.hpp"
 #include "reports/terminal_progress.hpp"
@@ -14,19 +15,35 @@
 namespace membisect {
 namespace {
 
+bool may_replace(const fs::path& file) {
+  return !is_taken(file) || (is_real_file(file) && (fs::is_empty(file) || is_recording(file)));
+}
+
 /// Before the run, which may take long.
 void check_destination(const fs::path& file) {
-  std::error_code absent;
-  if (fs::exists(file, absent) && !(fs::is_regular_file(file) && (fs::is_empty(file) || is_recording(file))))
-    throw UsageError(fmt::format("-o {}: that is not a recording, so it is not replaced; give another name",
-                                 file.string()));
+  if (!may_replace(file))
+    throw UsageError(fmt::format("-o {}: that is {}, so it is not replaced; give another name", file.string(),
+                                 fs::is_symlink(file) ? "a link" : "not a recording"));
   if (access(fs::absolute(file).parent_path().c_str(), W_OK) != 0)
     throw UsageError(
         fmt::format("-o {}: its folder does not exist or cannot be written; give another", file.string()));
 }
 
+/// A file may have taken the name during the run, which is not to be lost either.
+fs::path free_destination(const fs::path& wanted, Progress& progress) {
+  if (may_replace(wanted)) return wanted;
+  fs::path file = wanted;
+  for (int number = 2; is_taken(file); ++number)
+    file.replace_filename(
+        fmt::format("{}-{}{}", wanted.stem().string(), number, wanted.extension().string()));
+  progress.note(fmt::format("{} has appeared meanwhile and is kept; the recording goes to {}",
+                            wanted.string(), file.string()));
+  return file;
+}
+
 /// Leaves the problem in `result` when there is no recording to be had.
-void write_recording(RecordResult& result, const recording::StepChoice& choice, const Arguments& arguments) {
+void write_recording(RecordResult& result, const recording::StepChoice& choice, const Arguments& arguments,
+                     Progress& progress) {
   const Scratch scratch(fs::path(arguments.state) / "replays");
   const fs::path raw = scratch.path() / "raw";
   const fs::path finished = scratch.path() / "finished";
@@ -46,8 +63,8 @@ void write_recording(RecordResult& result, const recording::StepChoice& choice, 
     result.problem = std::string("the recording ") + error.what();
     return;
   }
-  write_file(arguments.file, read_file(finished).value());
-  result.file = arguments.file;
+  result.file = free_destination(arguments.file, progress);
+  write_file(result.file, read_file(finished).value());
   result.bytes = static_cast<Bytes>(fs::file_size(finished));
 }
 
@@ -80,7 +97,7 @@ int record_command(const Arguments& arguments) {
   if (!choice)
     result.problem = "the program ran no loop to take for its steps; name one with --step";
   else if (result.original.ending != Ending::mismatch)
-    write_recording(result, *choice, arguments);
+    write_recording(result, *choice, arguments, progress);
 
   if (!result.file.empty()) {
     const Loop& loop = std::ranges::find(series.processes, choice->process, &ProcessSeries::pid)

@@ -1,4 +1,5 @@
 #include "bisect/bisection.hpp"
+#include "cli/bundle_folder.hpp"
 #include "cli/bundling.hpp"
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
@@ -20,7 +21,7 @@ int reduce_command(const Arguments& arguments) {
                               arguments.gpus,
                               0,
                               false};
-  check_bundle_folder(arguments);
+  check_bundle_folder(arguments, workload);
   Resources resources = resources_of(arguments, config);
   Store store(arguments.state);
   TerminalProgress progress;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/output_folder.hpp"
 #include "cli/session.hpp"
 #include "model/errors.hpp"
 #include "reports/bundle.hpp"
@@ -16,12 +17,8 @@ void write_page(const StoredResult& result, const Arguments& arguments) {
   const fs::path folder = arguments.out.empty()
                               ? fs::path(arguments.state) / "reports" / std::to_string(result.id)
                               : fs::path(arguments.out);
-  std::error_code refused;
-  fs::create_directories(folder, refused);
-  if (refused)
-    throw UsageError(fmt::format("cannot write into {} ({}); name another folder with --out", folder.string(),
-                                 refused.message()));
-  write_file(folder / "report.html", html_of(stamped_document(result.document, result.id, result.created)));
+  write_output(folder,
+               {{"report.html", html_of(stamped_document(result.document, result.id, result.created))}});
   fmt::print(stderr, "wrote {}\n", printable((folder / "report.html").string()));
 }
 

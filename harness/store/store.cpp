@@ -99,10 +99,14 @@ Store::Store(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolute
                                  folder_.string(), error.message()));
   const fs::path file = folder_ / database_name;
   int version = 0;
+  bool is_foreign = false;
   try {
     database_ = std::make_unique<SQLite::Database>(
         file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, busy_milliseconds);
     version = version_of(*database_);
+    is_foreign =
+        database_->execAndGet("SELECT count(*) > 0 AND total(name = 'trial_factors') = 0 FROM sqlite_master")
+            .getInt() != 0;
   } catch (const SQLite::Exception& problem) {
     throw UsageError(fmt::format("cannot open {} ({}); move it away, or choose another folder with --state",
                                  file.string(), problem.what()));
@@ -111,6 +115,11 @@ Store::Store(const fs::path& folder) : folder_(fs::weakly_canonical(fs::absolute
     throw UsageError(fmt::format(
         "{} was written by a newer membisect (format {}); upgrade, or choose another folder with --state",
         file.string(), version));
+  }
+  if (is_foreign) {
+    throw UsageError(
+        fmt::format("{} is another program's database; move it away, or choose another folder with --state",
+                    file.string()));
   }
   if (version == store_format_version) return;
   writing(*database_, [&] {
