@@ -7,6 +7,8 @@ import sys
 from importlib import import_module
 
 from .imports import is_library
+from .loops import MARKS_NAME
+from .serializers import Serializers, replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +30,15 @@ class Adapters:
         self.native = native
         self.marker = marker
         self.examiner = examiner
+        self.serializers = Serializers(marker.originals)
+        marker.after_possible_pickler(self.serializers.adapt_picklers)
         self.waiting: dict[str, Callable[[dict[str, Any]], None]] = {
             "runpy": self.mark_files_run_by_path,
+            "marshal": self.serializers.adapt_marshal,
+            "copyreg": self.serializers.adapt_copyreg,
+            "numba.core.bytecode": self.serializers.adapt_numba,
+            "numba.core.caching": self.serializers.adapt_numba_cache,
+            "torch._dynamo.symbolic_convert": self.show_marks_to_compiler,
             "torch.distributed.distributed_c10d": self.learn_rank,
             "transformers.trainer_pt_utils": self.follow_gathered_outputs,
         }
@@ -42,6 +51,21 @@ class Adapters:
     def apply(self) -> None:
         for name in [name for name in self.waiting if sys.modules.get(name) is not None]:
             self.waiting.pop(name)(vars(sys.modules[name]))
+        self.serializers.adapt_picklers()
+
+    def show_marks_to_compiler(self, dynamo: dict[str, Any]) -> None:
+        """torch.compile accepts a module only as a global, so the modules that it compiles get one."""
+        translator = dynamo.get("InstructionTranslatorBase")
+        if translator is None:
+            return
+        initialize = translator.__init__
+
+        def initialize_and_show(tracer: Any, *rest: object, **named: object) -> None:  # noqa: ANN401
+            initialize(tracer, *rest, **named)
+            if MARKS_NAME in tracer.f_code.co_names:
+                tracer.f_globals[MARKS_NAME] = self.marker.marks
+
+        translator.__init__ = initialize_and_show
 
     def mark_files_run_by_path(self, runpy: dict[str, Any]) -> None:
         """That is how a spawned process loads the main program."""
@@ -64,7 +88,7 @@ class Adapters:
             if hasattr(group, "rank"):
                 self.native.identify(group.rank(), False)
 
-        distributed["_update_default_pg"] = update_and_identify
+        replace(distributed, "_update_default_pg", update_and_identify)
 
     def follow_gathered_outputs(self, utilities: dict[str, Any]) -> None:
         """The Trainer's copy of a model's outputs counts for the line that made them."""
@@ -77,4 +101,4 @@ class Adapters:
             examiner.inherit(result, new)
             return result
 
-        utilities["torch_pad_and_concatenate"] = concatenate_and_follow
+        replace(utilities, "torch_pad_and_concatenate", concatenate_and_follow)

@@ -2,21 +2,26 @@
 
 A mark is a read of a module's attribute, `__membisect__.iterate_1a2b_31`, whose getter is native. A trace
 function would slow all Python code, and a call would break torch.compile's graphs and Numba's functions;
-both of those take a module's attribute for a constant.
+both of those take a module's attribute for a constant. The module is a built-in name, so that it is in
+no namespace that the program may save.
 """
 
 from __future__ import annotations
 
 import ast
 import binascii
+import builtins
+import gc
 import os
 import sys
 from types import ModuleType
 
+from .originals import Originals
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
-    from typing import TypeVar
+    from typing import Callable, TypeVar
 
     from . import Native
     from .examiner import Examiner
@@ -33,14 +38,9 @@ NEVER_STEPS = frozenset({"forward", "backward", "__getitem__"})
 class Marks(ModuleType):
     __slots__ = ()  # makes torch.compile 2.1 read a mark's value, and not try to trace its getter
 
-    def __getattr__(self, name: str) -> bool:
-        # A function pickled by value can bring marks that this process never compiled.
-        if name.startswith(("enter_", "iterate_")):
-            return True
-        raise AttributeError(name)
-
     def __reduce__(self) -> tuple[object, ...]:
-        return __import__, (MARKS_MODULE,)
+        """For a copy of all built-in names, where nothing reads it."""
+        return object, ()
 
 
 class Scope:
@@ -55,7 +55,16 @@ class Marker:
     def __init__(self, native: Native, examiner: Examiner | None) -> None:
         self.native = native
         self.examiner = examiner
-        sys.modules[MARKS_MODULE] = Marks(MARKS_MODULE)
+        self.originals = Originals(MARKS_NAME)
+        self.marks = sys.modules[MARKS_MODULE] = Marks(MARKS_MODULE)
+        # Python puts back its own copy of the built-in names before it runs the last __del__ methods.
+        for names in gc.get_referrers(builtins.__build_class__):
+            if type(names) is dict and "__build_class__" in names:
+                names[MARKS_NAME] = self.marks
+
+    def after_possible_pickler(self, call: Callable[[], None]) -> None:
+        """Has it called when a module of the program's that names CodeType has run."""
+        vars(self.marks)["on_pickler"] = call
 
     def compile_file(self, path: str, scope: Scope | None = None) -> CodeType | None:
         try:
@@ -71,10 +80,13 @@ class Marker:
         """None when the source does not compile; Python then reports that in its own words."""
         try:
             tree = ast.parse(source, path)
-            _Inserter(self.native, path, scope).mark_module(tree)
+            inserter = _Inserter(self.native, path, scope)
+            inserter.mark_module(tree, scope is None and isinstance(source, bytes) and b"CodeType" in source)
             code = compile(tree, path, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError):
             return None
+        if inserter.marked:
+            self.originals.add(code, source, is_users=scope is None)
         if scope is None and self.examiner is not None:
             self.examiner.add_user_file(code.co_filename)
         return code
@@ -88,13 +100,11 @@ class _Inserter:
         self.marked = False
         self.in_decorated = False
 
-    def mark_module(self, tree: ast.Module) -> None:
+    def mark_module(self, tree: ast.Module, may_be_pickler: bool) -> None:
         self.mark_children(tree, "<module>")
-        if not self.marked:
-            return
-        position = _after_preamble(tree.body)
-        statement = ast.Import([ast.alias(MARKS_MODULE, MARKS_NAME)])
-        tree.body.insert(position, _placed(statement, tree.body[position]))
+        if may_be_pickler and tree.body:
+            self.marked = True
+            tree.body.append(_placed(ast.parse(f"{MARKS_NAME}.on_pickler()").body[0], tree.body[-1]))
 
     def mark_children(self, node: ast.AST, function: str) -> None:
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):

@@ -106,6 +106,7 @@ def _watch_functions() -> None:
         finally:
             thread.saved = outer
 
+    apply_and_link.__name__ = "apply"  # by which a method is pickled
     function.apply = classmethod(apply_and_link)
     context = torch.autograd.function.FunctionCtx
     _after(context, "save_for_backward", lambda _, __, *saved: setattr(thread, "saved", saved))
@@ -148,4 +149,5 @@ def start() -> None:
     _after(getattr(torch.distributed, "distributed_c10d", None), "_new_process_group_helper", _note_group)
     # Compiled kernels pass no dispatcher, so their regions would leave nothing to replay.
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    _compile_nothing.__module__, _compile_nothing.__qualname__ = "torch", "compile"  # for pickles
     torch.compile = _compile_nothing

@@ -11,7 +11,7 @@ from typing import Callable
 
 import torch
 
-from . import operators, reads
+from . import operators, reads, saving
 from .memory import Memory
 
 
@@ -20,6 +20,7 @@ def install(is_library: Callable[[str], bool]) -> None:
         memory = Memory()
         reader = reads.Reader(memory, is_library)
         reader.watch_conversions()
+        saving.save_plain_floats()
         operators.intercept(memory, reader)
 
     # A process that never uses the card, such as torchrun, is spared the cost.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 import sys
 import threading
@@ -92,7 +93,9 @@ class Reader:
                 self.note_guess(tensor, not tensor.is_floating_point() and _fate() is not Fate.LOGGED)
             return _followed(value)
 
+        # A pickle then names torch's own method.
         convert_and_note.__name__ = convert.__name__
+        convert_and_note.__module__, convert_and_note.__qualname__ = "torch", f"Tensor.{convert.__name__}"
         return convert_and_note
 
     def holds_guesses(self, tensor: torch.Tensor) -> bool:
@@ -101,7 +104,18 @@ class Reader:
         return is_plain and torch._C._has_storage(tensor) and not self.memory.is_exact(tensor)
 
 
-class GuessedFloat(float):
+class _PickledAsFloat(type):
+    """For a program that saves `type(loss)`."""
+
+
+def _reduce_to_float(_: type) -> tuple[Callable[..., Any], tuple[float]]:
+    return type, (0.0,)
+
+
+copyreg.pickle(_PickledAsFloat, _reduce_to_float)
+
+
+class GuessedFloat(float, metaclass=_PickledAsFloat):
     """Stays a guess through arithmetic, and tells when it is compared or made an integer."""
 
     __slots__ = ()
