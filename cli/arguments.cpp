@@ -280,6 +280,26 @@ void lead_with_subcommand(std::vector<std::string>& words, const CLI::App& app) 
       fmt::format("'{}' has no option {}; {}", subcommand.get_name(), word, suggest(word, options)));
 }
 
+std::vector<GivenOption> options_shared_with(const CLI::App& bisect, const CLI::App& subcommand) {
+  std::vector<GivenOption> given;
+  std::map<const CLI::Option*, std::size_t> used;
+  // It has an option once for each of its values.
+  for (const CLI::Option* option : subcommand.parse_order()) {
+    if (bisect.get_option_no_throw(option->get_name()) == nullptr) continue;
+    const std::vector<std::string>& values = option->results();
+    const std::size_t index = used[option]++;
+    if (option->get_expected_min() == 0) {
+      if (option->as<bool>()) given.push_back({option->get_name()});
+    } else if (option->get_delimiter() != 0) {
+      if (index == 0)
+        given.push_back({option->get_name(), join(values, std::string(1, option->get_delimiter()))});
+    } else {
+      given.push_back({option->get_name(), values.at(index)});
+    }
+  }
+  return given;
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
@@ -328,6 +348,7 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
     }
     throw UsageError(fmt::format("{}; see membisect {} --help", error.what(), words[0]));
   }
+  arguments.bisect_options = options_shared_with(*app.get_subcommand("bisect"), *app.get_subcommands().at(0));
   if (!app.got_subcommand("completion")) return arguments;
   fmt::print("{}", completion_script(shell));
   return std::nullopt;

@@ -27,8 +27,14 @@ enum class Subcommand : std::uint8_t {
   init
 };
 
+struct GivenOption {
+  std::string name;
+  std::optional<std::string> value;  // none for a flag
+};
+
 struct Arguments {
   Subcommand subcommand = Subcommand::bisect;
+  std::vector<GivenOption> bisect_options;  // as they were given: all that `bisect` has too
   bool json = false;
   std::string config;
   std::string state = ".membisect";

@@ -1,6 +1,7 @@
 #include "bisect/planning.hpp"
 #include "cli/bundle_folder.hpp"
 #include "cli/commands.hpp"
+#include "cli/repeat_command.hpp"
 #include "cli/session.hpp"
 #include "cli/stored_bisect.hpp"
 #include "reports/plan_report.hpp"
@@ -33,7 +34,8 @@ int bisect_command(const Arguments& arguments) {
                          : text_of_search_plan(plan));
     return exit_code::answered;
   }
-  const auto [result, stored] = bisect_and_store(options, arguments, bench, store, progress);
+  const auto [result, stored] =
+      bisect_and_store(options, command_to_repeat(arguments, config), arguments, bench, store, progress);
   bench.finish();
   progress.clear();
   show(stored, arguments);

@@ -5,9 +5,6 @@
 
 namespace membisect {
 
-/// The command that gets a result again. `good` may be empty.
-std::vector<std::string> command_to_repeat(const std::string& good, const std::string& bad,
-                                           const Arguments& arguments, const Workload& workload);
 
 struct Bundled {
   StoredResult stored;
@@ -16,7 +13,7 @@ struct Bundled {
 
 /// Stores the document and, if there is something to show, reduces that and writes its bundle. The result and
 /// the best reproducer so far are on disk all the while.
-Bundled store_with_bundle(const std::string& document, const std::optional<Exhibit>& exhibit,
+Bundled store_with_bundle(const std::string& document, const BisectResult& result,
                           const std::vector<std::string>& repeat, const Arguments& arguments, Bench& bench,
                           Store& store, Progress& progress);
 

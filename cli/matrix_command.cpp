@@ -6,6 +6,7 @@
 #include "bisect/matrix/follow_up.hpp"
 #include "cli/commands.hpp"
 #include "cli/matrix_folder.hpp"
+#include "cli/repeat_command.hpp"
 #include "cli/session.hpp"
 #include "cli/stored_bisect.hpp"
 #include "harness/system/installation.hpp"
@@ -122,9 +123,11 @@ int prune_series(const Arguments& arguments) {
 /// The ways of calling the matrix that end in its report.
 class MatrixRun {
  public:
-  MatrixRun(const std::vector<Cell>& cells, const MatrixSettings& settings, const Arguments& arguments)
+  MatrixRun(const std::vector<Cell>& cells, const MatrixSettings& settings, const Config& config,
+            const Arguments& arguments)
       : cells_(cells),
         settings_(settings),
+        config_(config),
         arguments_(arguments),
         store_(arguments.state),
         history_(store_),
@@ -221,12 +224,10 @@ class MatrixRun {
       follow_up.options->diagnose = !arguments_.no_diagnose;
       Arguments for_bundle = arguments_;
       for_bundle.out = history_.bundle_of(night);
-      for_bundle.limits = follow_up.options->limits;
-      for_bundle.metric = follow_up.options->metric;
-      for_bundle.peak_gap = follow_up.options->peak_gap;
-      for_bundle.gpus = follow_up.options->gpus;
+      const auto repeat = command_to_repeat(arguments_, config_, cell.workload, *follow_up.options);
       Bench bench(settings_.workload_of(cell), settings_.resources, store_, progress_);
-      night.bisect = bisect_and_store(*follow_up.options, for_bundle, bench, store_, progress_).stored.id;
+      night.bisect =
+          bisect_and_store(*follow_up.options, repeat, for_bundle, bench, store_, progress_).stored.id;
       bench.finish();
     } catch (const std::runtime_error& error) {
       night.bisect_note =
@@ -237,6 +238,7 @@ class MatrixRun {
 
   const std::vector<Cell>& cells_;
   const MatrixSettings& settings_;
+  const Config& config_;
   const Arguments& arguments_;
   Store store_;
   History history_;
@@ -257,7 +259,7 @@ int matrix_command(const Arguments& arguments) {
   const MatrixSettings settings = settings_for(config, arguments);
   if (arguments.matrix.github_matrix) return print_github_matrix(cells, *config.matrix, settings);
   if (arguments.matrix.dry_run) return print_plan(cells, settings, arguments);
-  return MatrixRun(cells, settings, arguments).run();
+  return MatrixRun(cells, settings, config, arguments).run();
 }
 
 }  // namespace membisect

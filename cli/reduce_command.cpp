@@ -2,6 +2,7 @@
 #include "cli/bundle_folder.hpp"
 #include "cli/bundling.hpp"
 #include "cli/commands.hpp"
+#include "cli/repeat_command.hpp"
 #include "cli/session.hpp"
 #include "reports/json_report.hpp"
 #include "reports/terminal_progress.hpp"
@@ -28,10 +29,9 @@ int reduce_command(const Arguments& arguments) {
   Bench bench(workload, std::move(resources), store, progress);
   const BisectResult result =
       has_good ? bisect(options, bench, progress) : examine_bad_end(options, bench, progress);
-  const Bundled bundled = store_with_bundle(
-      as_reduction(document_of(result, options.good.label, options.bad.label, workload)), result.exhibit,
-      command_to_repeat(options.good.label, options.bad.label, arguments, workload), arguments, bench, store,
-      progress);
+  const Bundled bundled =
+      store_with_bundle(as_reduction(document_of(result, options.good.label, options.bad.label, workload)),
+                        result, command_to_repeat(arguments, config), arguments, bench, store, progress);
   bench.finish();
   progress.clear();
   show(bundled.stored, arguments);

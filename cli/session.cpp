@@ -16,8 +16,8 @@ namespace membisect {
 
 Config load_config(const Arguments& arguments) {
   cache_limit();  // a mistake in it is told before anything is built
-  Config config =
-      arguments.config.empty() ? find_config(std::filesystem::current_path()) : read_config(arguments.config);
+  Config config = arguments.config.empty() ? find_config(std::filesystem::current_path())
+                                           : read_config(expand_home(arguments.config));
   config.trusts_urls = arguments.trusts_urls;
   return config;
 }

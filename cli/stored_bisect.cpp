@@ -5,13 +5,11 @@
 
 namespace membisect {
 
-StoredBisect bisect_and_store(const BisectOptions& options, const Arguments& arguments, Bench& bench,
-                              Store& store, Progress& progress) {
+StoredBisect bisect_and_store(const BisectOptions& options, const std::vector<std::string>& repeat,
+                              const Arguments& arguments, Bench& bench, Store& store, Progress& progress) {
   const BisectResult result = bisect(options, bench, progress);
   const std::string document = document_of(result, options.good.label, options.bad.label, bench.workload());
-  const auto repeat = command_to_repeat(options.good.label, options.bad.label, arguments, bench.workload());
-  return {result,
-          store_with_bundle(document, result.exhibit, repeat, arguments, bench, store, progress).stored};
+  return {result, store_with_bundle(document, result, repeat, arguments, bench, store, progress).stored};
 }
 
 }  // namespace membisect

@@ -11,7 +11,7 @@ struct StoredBisect {
 };
 
 /// Searches and stores the result. `arguments` say whether and where a bundle is written.
-StoredBisect bisect_and_store(const BisectOptions& options, const Arguments& arguments, Bench& bench,
-                              Store& store, Progress& progress);
+StoredBisect bisect_and_store(const BisectOptions& options, const std::vector<std::string>& repeat,
+                              const Arguments& arguments, Bench& bench, Store& store, Progress& progress);
 
 }  // namespace membisect

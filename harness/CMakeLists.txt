@@ -1,4 +1,4 @@
 foreach(part isolation system pasted config virtual_gpu gpu environments libtorch probe series verdict store trial job containers
-             worker runner diagnosis)
+             worker runner diagnosis secrets)
   add_subdirectory(${part})
 endforeach()

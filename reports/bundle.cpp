@@ -4,6 +4,9 @@
 #include <archive_entry.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "harness/secrets/program_output.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 #include "reports/json_parts.hpp"
@@ -11,23 +14,46 @@
 namespace membisect {
 namespace {
 
-void scrub_values(Json& json, const Scrubber& scrub) {
-  if (json.is_string()) json = scrub(json.get<std::string>());
-  if (!json.is_structured()) return;
-  for (Json& part : json) scrub_values(part, scrub);
+void scrub_values(Json& json, const std::string& key, const Scrubber& scrub) {
+  if (json.is_structured()) {
+    for (const auto& part : json.items())
+      scrub_values(part.value(), json.is_object() ? part.key() : key, scrub);
+  }
+  if (!json.is_string()) return;
+  std::string text = json;
+  if (key == "held_by") text = scrub.holder(text);
+  if (key == "code") text = without_comment(text);
+  text = without_output_after("ran out of memory: ", text);
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n'))
+    lines.push_back(without_output_after(output_mark, std::string(line)));
+  text = join(lines, "\n");
+  json = key == "repeat" || key == "launch" ? scrub.runnable(text) : scrub(text);
 }
 
-/// Logs hold whatever the program printed, and a reproducer has been scrubbed before it was verified.
+/// Whatever the program printed may hold its data. A reproducer has been cleared before it was verified.
 Json public_part_of(const std::string& document, const BundleFacts& facts, const Scrubber& scrub) {
   Json json = Json::parse(document);
   json["log"] = json["log_tail"] = nullptr;
   for (Json& line : json["evidence"]) {
     if (line["runner"].is_object()) line["runner"].erase("host");
+    if (line["result"] == "skipped") line["detail"] = without_output_after(": ", text_at(line, "detail"));
   }
-  scrub_values(json, scrub);
+  json["repeat_has_stand_ins"] = std::ranges::any_of(
+      facts.repeat, [&](const std::string& word) { return scrub.secrets().disguised(word) != word; });
+  json["reproducer"]["source"] = nullptr;
+  scrub_values(json, "", scrub);
   json["bundle"] = ".";
   json["reproducer"]["source"] = or_null(facts.reproducer.source);
   return json;
+}
+
+/// Before a format has escaped anything.
+Lock public_part_of(Lock lock, const Scrubber& scrub) {
+  for (auto& [name, value] : lock.env) value = scrub.runnable(value);
+  for (auto& [name, package] : lock.pip) package.url = scrub(package.url);
+  lock.image.reference = scrub(lock.image.reference);
+  return lock;
 }
 
 std::string pip_pins_of(const Lock& lock) {
@@ -71,11 +97,13 @@ Settings bundle_files(const std::string& document, const BundleFacts& facts, Rec
   Settings files = facts.reproducer.files;
   files.insert({{"result.json", shared}, {"ISSUE.md", issue_of(shared)}, {"report.html", html_of(shared)}});
   if (!facts.reproducer.source.empty()) files[Script::name] = facts.reproducer.source;
-  const auto pin = [&](const Lock& lock, const std::vector<std::string>& launch, const std::string& side,
+  const auto pin = [&](const Lock& own, std::vector<std::string> launch, const std::string& side,
                        const char* containerfile) {
-    files["requirements-" + side + ".txt"] = scrub(pip_pins_of(lock));
+    const Lock lock = public_part_of(own, scrub);
+    for (std::string& word : launch) word = scrub.runnable(word);
+    files["requirements-" + side + ".txt"] = pip_pins_of(lock);
     if (!lock.conda.empty()) files["conda-" + side + ".txt"] = conda_pins_of(lock);
-    files[containerfile] = scrub(containerfile_for(lock, launch, recipe));
+    files[containerfile] = containerfile_for(lock, launch, recipe);
   };
   pin(facts.bad, facts.bad_launch, "bad", "Containerfile");
   if (facts.good) pin(*facts.good, facts.good_launch, "good", "Containerfile.good");

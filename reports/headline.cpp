@@ -42,6 +42,14 @@ std::string title_of(const Json& document, std::string (*quote)(const std::strin
   return text_at(finding, "site").empty() ? title : title + " at " + quote(text_at(finding, "site"));
 }
 
+std::string repeat_line_of(const Json& document) {
+  std::vector<std::string> words;
+  // In quotes, a shell would not take it for the home folder.
+  for (const std::string word : document["repeat"])
+    words.push_back(word.starts_with("~/") ? "~/" + shell_quoted({word.substr(2)}) : shell_quoted({word}));
+  return join(words, " ");
+}
+
 std::vector<VersionRow> versions_in(const Json& good, const Json& bad) {
   const Settings in_good = facts_of(good);
   Settings all = facts_of(bad);

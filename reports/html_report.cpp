@@ -201,8 +201,7 @@ std::string summary_in(Json document) {
 
 std::string html_of(const std::string& document) {
   const Json json = Json::parse(document);
-  const std::string repeat =
-      json.contains("repeat") ? "<pre>" + html(shell_quoted(json["repeat"])) + "</pre>\n" : "";
+  const std::string repeat = json.contains("repeat") ? "<pre>" + html(repeat_line_of(json)) + "</pre>\n" : "";
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">

@@ -100,6 +100,12 @@ std::string evidence_part(const Json& document) {
   return text + "\n";
 }
 
+std::string repeat_part(const Json& document) {
+  return "Found with membisect. To repeat the search:\n\n" + block("sh", repeat_line_of(document)) +
+         (document.value("repeat_has_stand_ins", false) ? "The secrets in that command are made up.\n\n"
+                                                        : "");
+}
+
 std::string versions_part(const Json& document) {
   constexpr std::size_t most_rows = 12;
   const bool has_good = document["sides"]["good"].is_object();
@@ -127,10 +133,8 @@ std::string issue_of(const std::string& document) {
   const Json json = Json::parse(document);
   return fmt::format("# {}\n\n### 🐛 Describe the bug\n\n{}#### To reproduce\n\n{}", title_of(json, span),
                      finding_part(json), reproducer_part(json)) +
-         fmt::format(
-             "#### What was measured\n\n{}Found with membisect. To repeat the search:\n\n{}### "
-             "Versions\n\n{}",
-             evidence_part(json), block("sh", shell_quoted(json["repeat"])), versions_part(json)) +
+         fmt::format("#### What was measured\n\n{}{}### Versions\n\n{}", evidence_part(json),
+                     repeat_part(json), versions_part(json)) +
          "The attached bundle has exact pins, a Containerfile, and the memory curves in `report.html`.\n";
 }
 

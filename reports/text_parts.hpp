@@ -40,4 +40,7 @@ std::vector<VersionRow> versions_in(const Json& good, const Json& bad);
 /// From a document's `log` and `log_tail`.
 void add_log(Rows& rows, const Json& document);
 
+/// The command that repeats the result, for a shell.
+std::string repeat_line_of(const Json& document);
+
 }  // namespace membisect

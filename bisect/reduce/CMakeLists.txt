@@ -12,7 +12,7 @@ membisect_part(bisect_reduce_syntax
 target_include_directories(bisect_reduce_syntax PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 membisect_part(bisect_reduce
-  SOURCES forks.cpp measuring.cpp memory.cpp program.cpp reduction.cpp shrinker.cpp stages.cpp symptom.cpp tester.cpp
+  SOURCES disguise.cpp forks.cpp measuring.cpp memory.cpp program.cpp reduction.cpp shrinker.cpp stages.cpp symptom.cpp tester.cpp
     verifier.cpp
-  USES bisect bisect_reduce_syntax harness_worker workloads)
+  USES bisect bisect_reduce_syntax harness_secrets harness_worker workloads)
 target_include_directories(bisect_reduce PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -7,6 +7,7 @@
 #include "bisect/reduce/syntax/merge.hpp"
 #include "bisect/reduce/syntax/observation.hpp"
 #include "bisect/reduce/syntax/tidy.hpp"
+#include "harness/secrets/program_output.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "model/text.hpp"
 
@@ -182,8 +183,7 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   const std::string output = interpreter(python::exporter_of(texts));
   const auto trees = python::told_in(output);
   if (trees.size() != paths.size())
-    throw NoReproducer(fmt::format("{} could not be parsed: {}", paths.at(trees.size()),
-                                   last_lines(output, 1).substr(0, 200)));
+    throw NoReproducer(with_last_line(paths.at(trees.size()) + " could not be parsed", output));
 
   const auto loop = step_loop(exhibit.bad.trial.series, exhibit.finding.step);
   std::vector<python::Module> modules;
@@ -243,14 +243,8 @@ std::vector<Program> with_fewer_ranks(const Program& program) {
 
 void scrub_constants(Node& code, const std::function<std::string(std::string)>& scrub) {
   walk(code, [&](Node& node) {
-    for (Node& part : node.parts) {
-      if (!part.is(Syntax::constant) || !(part.text.ends_with('\'') || part.text.ends_with('"'))) continue;
-      // The name that it is given may show that it is a secret.
-      const std::string name =
-          (node.is(Syntax::keyword) || &part == node.parts.data() ? node.text : node[0].text) + "=";
-      const std::string named = scrub(name + part.text);
-      part.text = named.starts_with(name) ? named.substr(name.size()) : scrub(part.text);
-    }
+    if (node.is(Syntax::constant) && (node.text.ends_with('\'') || node.text.ends_with('"')))
+      node.text = scrub(node.text);
   });
 }
 

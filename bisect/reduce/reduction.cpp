@@ -46,6 +46,15 @@ Exhibit at_one_revision(Exhibit exhibit) {
   return exhibit;
 }
 
+/// The values that the ENVs set, which the bundle shows.
+std::vector<std::string> values_set_by(const Exhibit& exhibit) {
+  std::vector<std::string> values;
+  for (const Witness* side : {&exhibit.bad, exhibit.good ? &*exhibit.good : &exhibit.bad}) {
+    for (const auto& [factor, value] : contents_of(side->lock)) values.push_back(value);
+  }
+  return values;
+}
+
 class Reduction {
  public:
   Reduction(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options, Bench& bench,
@@ -59,7 +68,8 @@ class Reduction {
         stages_(exhibit, workload, options.confines, bench, progress),
         memory_(memory_file_of(exhibit, workload, options)),
         tester_(symptom_, stages_, memory_, base_),
-        verifier_(exhibit, symptom_, base_, bench) {}
+        verifier_(exhibit, symptom_, options.secrets, base_, bench),
+        disguise_(options.secrets, values_set_by(exhibit)) {}
 
   Reproducer run() {
     bool has_finished = true;
@@ -94,21 +104,17 @@ class Reduction {
 
   bool shrink_program() {
     progress_.activity("reading the program");
-    const LoadedProgram loaded =
+    LoadedProgram loaded =
         load_program(workload_, exhibit_, [&](const std::string& source) { return output_of(source); });
     lines_before_ = loaded.lines;
+    disguise_.mark_source(loaded.program.code);
     const Seconds deadline = deadline_after(monotonic_seconds() - started_);
     const Specimen first = settle(loaded.program);
     keep(first);
-    return Shrinker(first, tester_, symptom_, deadline, keeper_).run();
-  }
-
-  static void add_note(Reproducer& made, const std::string& note) {
-    made.note += (made.note.empty() ? "" : "\n") + note;
+    return Shrinker(first, tester_, symptom_, disguise_, deadline, keeper_).run();
   }
 
   [[nodiscard]] Reproducer with_figures(Reproducer made) const {
-    made.files.insert(carried_.begin(), carried_.end());
     made.candidates = tester_.candidates();
     made.lines_before = lines_before_;
     made.seconds = monotonic_seconds() - started_;
@@ -141,9 +147,11 @@ class Reduction {
   }
 
   void keep(Specimen specimen) {
+    specimen.variables = disguise_.read_from_variables(specimen.program.code);
+    for (auto& [name, content] : specimen.files) content = options_.secrets.disguised(content);
     scrub_constants(specimen.program.code, options_.scrub);
     Reproducer made = with_figures(verifier_.draft(history_.emplace_back(std::move(specimen))));
-    made.note = "the reduction has not ended";
+    add_note(made, "the reduction has not ended");
     options_.save(made);
     // A log gets a line each time, so not too many.
     if (4 * *made.lines_after > 3 * shown_lines_) return;
@@ -177,10 +185,10 @@ class Reduction {
       made.is_verified() ? low = middle + 1 : high = middle;
     }
     Reproducer made = best.value_or(smallest);
-    add_note(made, fmt::format("the smallest candidate, of {}, failed in a fresh process ({}); {}",
-                               counted(*smallest.lines_after, "line"), failed.output,
-                               best ? "this is the last one that passed"
-                                    : "no other passed in the time, so it is here unverified"));
+    add_note(made, fmt::format("the smallest candidate, of {}, failed in a fresh process: {}",
+                               counted(*smallest.lines_after, "line"), failed.output));
+    add_note(made, best ? "this is the last one that passed"
+                        : "no other passed in the time, so it is here unverified");
     return made;
   }
 
@@ -195,8 +203,8 @@ class Reduction {
   CandidateMemory memory_;
   Tester tester_;
   Verifier verifier_;
+  Disguise disguise_;
   std::function<void(const Specimen&)> keeper_ = [this](const Specimen& better) { keep(better); };
-  Settings carried_ = unreduced(workload_).files;
   std::vector<Specimen> history_;  // scrubbed
   std::optional<int> lines_before_;
   int shown_lines_ = INT16_MAX;
@@ -204,13 +212,8 @@ class Reduction {
 
 }  // namespace
 
-Reproducer unreduced(const Workload& workload) {
-  if (workload.recording.empty()) return {};
-  return {.files = {{fs::path(workload.recording).filename(), read_file(workload.recording).value_or("")}}};
-}
-
 Reproducer reduce(const Exhibit& exhibit, const ReduceOptions& options, Bench& bench, Progress& progress) {
-  Reproducer made = unreduced(bench.workload());
+  Reproducer made;
   try {
     return Reduction(at_one_revision(exhibit), bench.workload_at(exhibit.bad.lock), options, bench, progress)
         .run();

@@ -69,12 +69,13 @@ Shrinker::Draft::Draft(Program edited)
       listing(listing_of(program.code)),
       size(size_of(program.code, usages, listing.text)) {}
 
-Shrinker::Shrinker(Specimen first, Tester& tester, const Symptom& symptom, Seconds deadline,
-                   std::function<void(const Specimen&)> keep)
+Shrinker::Shrinker(Specimen first, Tester& tester, const Symptom& symptom, const Disguise& disguise,
+                   Seconds deadline, std::function<void(const Specimen&)> keep)
     : best_(std::move(first.program)),
       sighting_(first.sighting),
       tester_(tester),
       symptom_(symptom),
+      disguise_(disguise),
       deadline_(deadline),
       keep_(std::move(keep)) {}
 
@@ -110,6 +111,19 @@ void Shrinker::observe() {
     if (value != nullptr) node.names_file = value->names_file;
   });
   best_ = Draft(std::move(program));
+  real_ = disguise_.mark_values(seen_) ? std::optional(seen_) : std::nullopt;
+  seen_ = with_stand_ins(std::move(seen_));
+}
+
+/// For values whose stand-ins did not do. By the order of sizes, a secret comes in only to be rid of a file.
+bool Shrinker::apply_real_values() {
+  using namespace python;
+  if (!real_) return false;
+  std::swap(seen_, *real_);
+  const bool has_changed = apply({fold_constants}) || apply({synthesize_variables, synthesize_operands});
+  std::swap(seen_, *real_);
+  if (has_changed) apply({put_in_stand_ins});
+  return has_changed;
 }
 
 /// Nothing when the move is not worth a run. Its halves may be, and are then put in `waiting`.
@@ -242,6 +256,7 @@ bool Shrinker::run() {
     return std::ranges::count_if(passes, [&](Pass pass) { return apply({pass}); }) > 0;
   };
   hold_signal();
+  apply({put_in_stand_ins});
   if (!is_plain_python(best_.program.command)) loosen();
   observe();
   apply_in_turn({drop_what_never_ran, drop_annotations, fold_constants, drop_bystanders});
@@ -254,7 +269,7 @@ bool Shrinker::run() {
     if (!has_changed) loosen();
     has_changed = has_changed ||
                   apply({hoist_operands, drop_arguments, synthesize_operands, drop_statements}) ||
-                  apply({inline_variables});
+                  apply({inline_variables}) || apply({put_in_stand_ins}) || apply_real_values();
     if (!has_changed) {
       least_ = 0;
       has_changed = apply_in_turn({shrink_numbers, restore_names});

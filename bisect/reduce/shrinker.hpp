@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "bisect/reduce/disguise.hpp"
 #include "bisect/reduce/syntax/edits.hpp"
 #include "bisect/reduce/syntax/printer.hpp"
 #include "bisect/reduce/tester.hpp"
@@ -12,7 +13,8 @@ namespace membisect {
 struct Specimen {
   Program program;
   Sighting sighting;
-  Settings files;  // for the bundle, beside repro.py
+  Settings files;      // for the bundle, beside repro.py
+  Settings variables;  // from which repro.py reads what may not be shown
 };
 
 /// Tries edits until none makes the program smaller, or the time is up.
@@ -24,7 +26,7 @@ struct Specimen {
 class Shrinker {
  public:
   /// `keep` is told of each program that is better than those before.
-  Shrinker(Specimen first, Tester& tester, const Symptom& symptom, Seconds deadline,
+  Shrinker(Specimen first, Tester& tester, const Symptom& symptom, const Disguise& disguise, Seconds deadline,
            std::function<void(const Specimen&)> keep);
 
   /// False when the time was up first.
@@ -54,6 +56,7 @@ class Shrinker {
   void try_next(Moves& waiting);
   bool apply(std::initializer_list<python::Pass> passes);
   void observe();
+  bool apply_real_values();
   void loosen();
   bool try_instead(const Program& program);
   [[nodiscard]] bool is_acceptable(const std::optional<Sighting>& sighting) const;
@@ -65,9 +68,11 @@ class Shrinker {
   Sighting sighting_;
   Tester& tester_;
   const Symptom& symptom_;
+  const Disguise& disguise_;
   Seconds deadline_;
   std::function<void(const Specimen&)> keep_;
-  python::Observation seen_;
+  python::Observation seen_;                 // with stand-ins
+  std::optional<python::Observation> real_;  // without, if that differs
   bool is_observed_ = false;
   bool is_lucky_ = true;
   bool is_thorough_ = false;

@@ -4,6 +4,7 @@
 
 #include "bisect/reduce/syntax/printer.hpp"
 #include "harness/diagnosis/plan.hpp"
+#include "harness/secrets/program_output.hpp"
 #include "harness/system/digest.hpp"
 #include "model/text.hpp"
 
@@ -69,8 +70,8 @@ std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& pr
         symptom_.on_bad_side(bad, attempt.limits.step_loop, attempt.limits.steps.value_or(0), terms.least);
     attempt.has_timed_out = bad.ending == Ending::timeout;
     if (!attempt.seen)
-      last_problem_ = bad.problem.empty() ? "it does not show the finding"
-                                          : bad.problem + ": " + last_lines(bad.log_tail, 1);
+      last_problem_ =
+          bad.problem.empty() ? "it does not show the finding" : with_last_line(bad.problem, bad.log_tail);
   }
   confirm(open, terms);
   // The machine may only have been busy.
@@ -115,7 +116,7 @@ void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
     if (attempt.answer) continue;
     last_problem_ = symptom_.has_good_side() ? "the good side is not clearly better"
                                              : "another line or holder is to blame";
-    if (!second.problem.empty()) last_problem_ = second.problem + ": " + last_lines(second.log_tail, 1);
+    if (!second.problem.empty()) last_problem_ = with_last_line(second.problem, second.log_tail);
   }
 }
 

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include "bisect/reduce/syntax/printer.hpp"
+#include "harness/config/workload_choice.hpp"
+#include "harness/secrets/program_output.hpp"
+#include "harness/system/process.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -21,10 +24,21 @@ Bytes limit_between(Bytes good, Bytes bad) {
 
 Reproducer Verifier::draft(const Specimen& specimen) const {
   const Measuring measuring(specimen, symptom_, false);
-  return {.source = measuring.source(limit_between(measuring.expected_good(), measuring.expected_bad())),
-          .files = specimen.files,
-          .launch = specimen.program.command,
-          .lines_after = listing_of(specimen.program.code).lines};
+  Reproducer made{
+      .source = measuring.source(limit_between(measuring.expected_good(), measuring.expected_bad())),
+      .files = specimen.files,
+      .launch = specimen.program.command,
+      .lines_after = listing_of(specimen.program.code).lines};
+  const Settings shell = inherited_environment();
+  std::vector<std::string> names;
+  for (const std::string& name : variables_read_by(specimen.program.code)) {
+    if (specimen.variables.contains(name) || (shell.contains(name) && !exhibit_.bad.lock.env.contains(name)))
+      names.push_back(name);
+  }
+  if (!names.empty())
+    add_note(made, fmt::format("repro.py reads values that are not in the bundle; set {} before you run it",
+                               join(names)));
+  return made;
 }
 
 Verifier::Run Verifier::run(const Specimen& specimen, const std::string& source, const Lock& lock,
@@ -35,13 +49,21 @@ Verifier::Run Verifier::run(const Specimen& specimen, const std::string& source,
   limits.timeout = timeout;
   limits.script = {source, program.command, program.needs_folder, base_.script.is_confined, false};
   Run made{{lock}};
+  Lock given = lock;
+  if (uses_stand_ins_) {
+    for (std::string& word : limits.script.command) word = secrets_.disguised(word);
+    for (Settings* values : {&given.env, &given.vars}) {
+      for (auto& [name, value] : *values) value = secrets_.disguised(value);
+    }
+  }
+  for (const auto& [name, value] : specimen.variables) given.env[name] = value;
   const auto measured = bench_.measure(
-      {lock, limits, Reuse::never, is_bad ? "repro.py on the bad side" : "repro.py on the good side"});
+      {given, limits, Reuse::never, is_bad ? "repro.py on the bad side" : "repro.py on the good side"});
   if (const auto* refused = std::get_if<Unavailable>(&measured))
     return made.verification.output = refused->why, made;
   const Trial& trial = std::get<Measured>(measured).trial;
   const auto printed = Measuring::printed_in(tail_of_file(trial.log, mib));
-  made.verification.output = printed ? printed->line : trial.problem + ": " + last_lines(trial.log_tail, 1);
+  made.verification.output = printed ? printed->line : with_last_line(trial.problem, trial.log_tail);
   if (!printed) return made;
   made.figure = printed->figure;
   // A script that has run out of memory says so, and the trial's ending follows that.
@@ -108,7 +130,35 @@ Lock Verifier::needed_part_of(const Lock& lock, const Program& program) {
   return part;
 }
 
+/// Such as "HF_TOKEN" and "its command".
+std::vector<std::string> Verifier::secrets_given_to(const Specimen& specimen) const {
+  const auto has_secret = [&](const std::string& text) { return secrets_.disguised(text) != text; };
+  const Lock& good = exhibit_.good ? exhibit_.good->lock : exhibit_.bad.lock;
+  std::set<std::string> places;
+  for (const Lock* lock : {&exhibit_.bad.lock, &good}) {
+    for (const auto& [name, value] : lock->env) {
+      if (has_secret(value)) places.insert(name);
+    }
+    if (std::ranges::any_of(expand_command(specimen.program.command, lock->vars), has_secret))
+      places.insert("its command");
+  }
+  return {places.begin(), places.end()};
+}
+
 Reproducer Verifier::verify(const Specimen& specimen, Seconds timeout) {
+  uses_stand_ins_ = true;
+  Reproducer made = verify_leanly(specimen, timeout);
+  const std::vector<std::string> places = secrets_given_to(specimen);
+  if (made.is_verified() || places.empty()) return made;
+  uses_stand_ins_ = false;
+  made = verify_leanly(specimen, timeout);
+  if (made.is_verified())
+    add_note(made,
+             fmt::format("the secrets in {} are made up here, and repro.py needs real ones", join(places)));
+  return made;
+}
+
+Reproducer Verifier::verify_leanly(const Specimen& specimen, Seconds timeout) {
   std::vector<Lock> whole{exhibit_.bad.lock};
   if (exhibit_.good) whole.push_back(exhibit_.good->lock);
   std::vector<Lock> lean;

@@ -4,12 +4,16 @@
 
 namespace membisect {
 
+inline void add_note(Reproducer& made, const std::string& note) {
+  made.note += (made.note.empty() ? "" : "\n") + note;
+}
+
 /// Runs repro.py as a maintainer would: in a fresh process and an empty folder, without the probe.
 class Verifier {
  public:
   /// `base` is what every run is given.
-  Verifier(const Exhibit& exhibit, const Symptom& symptom, Limits base, Bench& bench)
-      : exhibit_(exhibit), symptom_(symptom), base_(std::move(base)), bench_(bench) {}
+  Verifier(const Exhibit& exhibit, const Symptom& symptom, const Secrets& secrets, Limits base, Bench& bench)
+      : exhibit_(exhibit), symptom_(symptom), secrets_(secrets), base_(std::move(base)), bench_(bench) {}
 
   /// With the limit that the probe's figures suggest, and not run.
   [[nodiscard]] Reproducer draft(const Specimen& specimen) const;
@@ -28,12 +32,16 @@ class Verifier {
           Seconds timeout);
   Reproducer verify_on(const Specimen& specimen, const Measuring& measuring, const std::vector<Lock>& locks,
                        Seconds timeout);
+  Reproducer verify_leanly(const Specimen& specimen, Seconds timeout);
+  [[nodiscard]] std::vector<std::string> secrets_given_to(const Specimen& specimen) const;
   Lock needed_part_of(const Lock& lock, const Program& program);
 
   const Exhibit& exhibit_;
   const Symptom& symptom_;
+  const Secrets& secrets_;
   Limits base_;
   Bench& bench_;
+  bool uses_stand_ins_ = true;  // for the secrets that the ENVs and the command give, as the bundle does
 };
 
 }  // namespace membisect

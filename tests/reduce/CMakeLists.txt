@@ -1,4 +1,5 @@
-add_executable(reduce_tests bundle_test.cpp projects_test.cpp reduce_test.cpp syntax_test.cpp)
+add_executable(reduce_tests bundle_test.cpp planted_secrets.cpp planted_secrets_test.cpp projects_test.cpp
+  reduce_test.cpp repeat_test.cpp secrets_test.cpp stand_ins_test.cpp syntax_test.cpp)
 target_link_libraries(reduce_tests PRIVATE bisect_reduce reports test_support)
 add_dependencies(reduce_tests membisect membisect-worker)
 # Beside the other tests, from where the support files are found.

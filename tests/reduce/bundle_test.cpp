@@ -6,22 +6,38 @@ namespace membisect {
 namespace {
 
 TEST(Privacy, FoldersNamesAndSecretsGoAndCodeStays) {
-  const Scrubber scrub({"/home/ada/work",
-                        "/home/ada",
-                        "ada",
-                        {"gpu07.lab.example", "torch"},
-                        {{"WANDB_API_KEY", "0123456789abcdef"}, {"TOKENIZERS_PARALLELISM", "maybe-not"}},
-                        {"python", "train.py", "--password", "open sesame", "--epochs", "1000000"},
-                        {"torch"}});
+  Secrets secrets;
+  secrets.add_variable("WANDB_API_KEY", "0123456789abcdef");
+  secrets.add_variable("TOKENIZERS_PARALLELISM", "maybe-not");
+  secrets.add("open sesame");
+  const Scrubber scrub(
+      {"/home/ada/work", "/home/ada", "ada", {"gpu07.lab.example", "torch"}, secrets, {"torch"}});
   const Settings cases{
       {"/home/ada/work/train.py:3 /home/ada/workshop /home/bob.smith/x", "./train.py:3 ~/workshop ~/x"},
       {"ada@gpu07.lab.example, /scratch/ada/x on gpu07", "user@host, /scratch/user/x on host"},
       {"key 0123456789abcdef, open sesame", "key REMOVED, REMOVED"},
-      {"login(token='abcdefgh') hf_AbCdEfGhIjKlMnOpQrStUv", "login(token='REMOVED') REMOVED"},
+      {"login(token='abcdefgh') hf_" + std::string(34, 'Q'), "login(token='REMOVED') REMOVED"},
       {"https://bob:pw@files.example/x.whl?token=abcdefgh&a=1",
-       "https://files.example/x.whl?token=REMOVED&a=1"},
+       "https://REMOVED@files.example/x.whl?token=REMOVED&a=1"},
       {"torch.optim.adam(sorted(x, key=len), 'maybe-not', 1000000, hf_hub_download_timeout)", ""}};
   for (const auto& [text, scrubbed] : cases) EXPECT_EQ(scrub(text), scrubbed.empty() ? text : scrubbed);
+}
+
+TEST(Privacy, AHolderKeepsOnlyTheKeysThatTheSourceHas) {
+  const Scrubber scrub({.source_words = {"loss", "CACHE"}, .data = "tenant: acme"});
+  const Settings cases{{R"(list 'CACHE["loss"][3].items' in fit())", ""},
+                       {"itertools.cycle 'model._forward_hooks.<closure>.kept' and other variables", ""},
+                       {R"(list 'CACHE["it's"]x"][48213]["loss"]')", R"(list 'CACHE[...][...]["loss"]')"},
+                       {"list 'state.acme.FAKE123'", "list 'state.REMOVED.REMOVED'"},
+                       {R"(list 'CACHE["cut sho')", "list 'CACHE[..."}};
+  for (const auto& [text, shown] : cases) EXPECT_EQ(scrub.holder(text), shown.empty() ? text : shown);
+}
+
+TEST(Privacy, OfOutputOnlyAnExceptionsTypeStaysAndOfALineNoComment) {
+  EXPECT_EQ(without_output_after(": ", "it exited: json.JSONDecodeError: FAKE"),
+            "it exited: json.JSONDecodeError");
+  EXPECT_EQ(without_output_after(": ", "it exited: FAKE: is wrong"), "it exited: (left out)");
+  EXPECT_EQ(without_comment("log('#1')  # was FAKE"), "log('#1')");
 }
 
 constexpr const char* markup = "</pre></title><img id=injected src=x>```|@all";

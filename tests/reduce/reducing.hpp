@@ -19,7 +19,8 @@ inline std::string program_of(const Json& result) {
 
 /// Runs a bundle's repro.py in an empty folder, with a Python that membisect has built and that passes
 /// `test`.
-inline int exit_code_of_repro(const Json& result, const fs::path& outside, const std::string& test) {
+inline int exit_code_of_repro(const Json& result, const fs::path& outside, const std::string& test,
+                              const Settings& variables = {}) {
   const fs::path empty = outside / "empty";
   remove_tree(empty);
   fs::create_directories(empty);
@@ -31,7 +32,7 @@ inline int exit_code_of_repro(const Json& result, const fs::path& outside, const
       if (fs::exists(python) &&
           run_captured({{python, "-c", "from importlib.metadata import version; assert " + test}})
               .status.succeeded())
-        return run_captured({{python, "repro.py"}, {}, empty}).status.code;
+        return run_captured({{python, "repro.py"}, variables, empty}).status.code;
     }
   }
   return -1;

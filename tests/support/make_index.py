@@ -11,6 +11,14 @@ HALF_A_LEAK = LEAK.replace("50_000", "25_000")
 CRASH = "raise ImportError('this release is broken')\n"
 PEAK = "def step():\n    return len(bytearray(40_000_000))\n"
 CALLS_LEAKY = "from leaky import step\n"
+# It needs one value as it is, and the others only by their length. A leak is kept under the first of those.
+PICKY = """kept = {}
+def text(value):
+    return value.decode() if isinstance(value, bytes) else "".join(value) if isinstance(value, dict) else str(value)
+def step(checksum, exact, length, first, *others):
+    assert sum(text(exact).encode()) == checksum, exact
+    assert sum(len(text(value)) for value in (first, *others)) == length, (first, others)
+"""
 
 # name, version, source, requirements
 RELEASES = [
@@ -44,6 +52,9 @@ RELEASES = [
     ("floor", "2.0", CALLS_LEAKY, ["leaky>=1.5,<2"]),
     ("engine", "1.0", CALM, ["calm==1.0"]),
     ("engine", "2.0", LEAK, ["calm==2.0"]),
+    ("picky", "1.0", PICKY, []),
+    ("picky", "1.1", PICKY + "    raise ValueError(exact, first, others)\n", []),
+    ("picky", "2.0", PICKY + "    kept.setdefault(text(first), []).append(bytearray(50_000))\n", []),
     ("plugin", "1.0", CALM, ["engine==1.0"]),
     ("plugin", "2.0", CALM, ["engine==2.0"]),
 ]

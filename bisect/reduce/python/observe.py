@@ -6,6 +6,7 @@ Each fact is told when it is first known, so none is lost with a worker process 
 # ruff: noqa: ANN401 (the values are whatever the program makes)
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -16,10 +17,14 @@ from export_tree import tell, tree_of
 
 SCALARS = (int, float, bool, str, type(None))
 LONGEST_LITERAL = 8
+LONGEST_TEXT = 4096
+WORD = r"[a-z][a-z_-]{0,23}\d{0,2}"
 
 counts: dict[int, int] = {}
 first_values: dict[int, object] = {}
 VARIES = object()
+library_words: set[str] = set()
+modules_read = {"__main__", "__mp_main__"}
 
 
 def ran(place: int) -> None:
@@ -45,10 +50,34 @@ def describe(place: int, value: Any) -> None:
         tree = tree_of(recipe(value))[2][0][2][0]
     except Exception:  # whatever the value's own methods raise, there is no recipe
         tree = None
+    for text in list(value)[:LONGEST_LITERAL] if tree and isinstance(value, Mapping) else [value]:
+        if type(text) is str and is_library_word(text):
+            tell("word", place, text)
     kind = type(value)
     tell(
         "value", place, kind.__name__, kind.__module__ in ("__main__", "__mp_main__"), names_file(value), tree
     )
+
+
+def is_library_word(text: str) -> bool:
+    """Whether a loaded module has it as a short literal in lower case, as "relu", or as a name, as AdamW."""
+    word = re.sub(r":\d$", "", text)  # cuda:0
+    if not re.fullmatch(WORD, word, re.IGNORECASE):
+        return False
+    for name, module in reversed(list(sys.modules.items())):
+        if word not in library_words and name not in modules_read:
+            modules_read.add(name)
+            with contextlib.suppress(Exception):  # it has no source, or is no ordinary module
+                namespace = object.__getattribute__(module, "__dict__")
+                library_words.update(namespace)
+                with open(namespace["__file__"], encoding="utf-8") as file:
+                    library_words.update(re.findall(f"[\"']({WORD})[\"']", file.read()))
+    return word in library_words
+
+
+def is_one_value(text: str) -> bool:
+    """A word, a token, a path or a key, and not prose."""
+    return len(text) <= 64 or (len(text) <= LONGEST_TEXT and (" " not in text[10:] or text.startswith("-----")))
 
 
 def names_file(value: object) -> bool:
@@ -61,16 +90,21 @@ def names_file(value: object) -> bool:
 
 
 def recipe(value: Any, depth: int = 0) -> str:
-    """Source code for something of the same shape. Of data, only single numbers and words are kept."""
+    """Source code for something of the same shape. It keeps only numbers, keys and single texts.
+
+    membisect puts stand-ins in the place of those.
+    """
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if type(value) is str:
-        if depth == 0 and (re.fullmatch(r"[\w.:+-]{0,24}", value) or names_file(value)):
+        if depth == 0 and (is_one_value(value) or names_file(value)):
             return repr(os.path.relpath(value) if value.startswith(os.getcwd()) else value)
         return f"'x' * {len(value)}"
     if type(value) is float and not abs(value) < float("inf"):
         return f"float('{value}')"
     if type(value) in SCALARS:
         return repr(1.0 if depth > 0 and type(value) is float else value)
+    if type(value) is bytes and depth == 0 and re.fullmatch(rb"[ -~\n]{1,256}", value):
+        return repr(value)
     if type(value) in (bytes, bytearray):
         return f"{type(value).__name__}({len(value)})"
     if torch and isinstance(value, torch.Tensor):
@@ -109,4 +143,7 @@ def tensor_recipe(value: Any, torch: Any) -> str:
         return f"torch.randn({', '.join(map(str, shape)) or '()'}{options})"
     # Indices must stay in range, and a card is not asked: the virtual one would have to guess.
     is_readable = value.device.type == "cpu" and value.numel() > 0
-    return f"torch.randint({max(0, int(value.max())) + 1 if is_readable else 1}, {shape}{options})"
+    bound = max(0, int(value.max())) + 1 if is_readable else 1
+    if bound > 100:  # the greatest may be somebody's number
+        bound -= bound % 10 ** (len(str(bound)) - 1)
+    return f"torch.randint({bound}, {shape}{options})"

@@ -43,6 +43,7 @@ Plan fold_constants(const Node& program, const Observation& seen);
 /// Puts made-up tensors and the like in the place of what was loaded or computed.
 Plan synthesize_variables(const Node& program, const Observation& seen);
 Plan synthesize_operands(const Node& program, const Observation& seen);
+Plan put_in_stand_ins(const Node& program, const Observation& seen);
 Plan shrink_numbers(const Node& program, const Observation& seen);
 
 // inlining.cpp

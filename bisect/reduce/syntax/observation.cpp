@@ -83,6 +83,7 @@ void Observation::add(std::string_view output) {
     const auto fact = nlohmann::json::parse(told);
     const int id = fact.at(1);
     if (fact[0] == "ran") runs[id] = std::max(runs[id], fact.at(2).get<std::int64_t>());
+    if (fact[0] == "word") library_words.insert(fact.at(2).get<std::string>());
     if (fact[0] == "varies") values[id].varies = true;
     if (fact[0] != "value") continue;
     Value value{fact.at(2), fact.at(3), fact.at(4)};

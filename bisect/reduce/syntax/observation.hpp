@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "bisect/reduce/syntax/tree.hpp"
 
@@ -20,6 +21,7 @@ struct Value {
 struct Observation {
   std::map<int, std::int64_t> runs;  // of statements and blocks, rounded down to a power of two
   std::map<int, Value> values;
+  std::set<std::string> library_words;  // values that a loaded library has in its own code, such as "relu"
 
   [[nodiscard]] bool has_run(const Node& node) const { return runs.contains(node.id); }
   [[nodiscard]] const Value* value_of(const Node& node) const;

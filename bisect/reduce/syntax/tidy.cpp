@@ -180,6 +180,7 @@ Size size_of(const Node& program, const Usages& usages, std::string_view text) {
                                    (line.size() > longest_line ? 2 : 1));
   walk(program, [&](const Node& node) {
     size.files += node.names_file ? 1 : 0;
+    if (!node.stand_in.empty()) ++(node.is_setting ? size.settings : size.secrets);
     size.lines += extra_lines(node);
     ++size.nodes;
     size.numbers += static_cast<double>(std::max<std::int64_t>(0, whole_number(node)));

@@ -21,11 +21,13 @@ void drop_orphans(Node& program, const Usages& before, Orphans which);
 /// What reducing lowers, in the order of importance.
 struct Size {
   int files = 0;       // expressions that name a file, which a maintainer will not have
+  int secrets = 0;     // constants that would have to be read from variables
   int lines = 0;       // a long line, a definition and a loop count for more than one
   int references = 0;  // to the program's own variables
   int nodes = 0;
   double numbers = 0;
   std::size_t letters = 0;
+  int settings = 0;  // constants that came from outside the source
 
   auto operator<=>(const Size&) const = default;
 };

@@ -69,6 +69,13 @@ Node make_import(const std::string& module, const std::string& name) {
            {Syntax::verbatim, name.empty() ? "" : "as"}}};
 }
 
+bool put_in_stand_in(Node& constant) {
+  if (constant.stand_in.empty()) return false;
+  constant.text = std::exchange(constant.stand_in, "");
+  constant.names_file = false;
+  return true;
+}
+
 std::string string_literal(std::string_view text) {
   std::string literal = "'";
   for (const char byte : text) {

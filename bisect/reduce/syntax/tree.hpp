@@ -72,12 +72,15 @@ struct Node {
   bool is_site = false;     // part of the line that the finding blames
   bool is_step = false;     // the loop that the finding counts
   bool names_file = false;  // its value was the path of a file
+  bool is_setting = false;  // it may be shown if its stand-in does not do
+  std::string stand_in;     // of a constant that should not be shown: the literal to put in its place
 
   Node& operator[](std::size_t index) { return parts.at(index); }
   const Node& operator[](std::size_t index) const { return parts.at(index); }
 
   [[nodiscard]] bool is(Syntax other) const { return kind == other; }
   [[nodiscard]] bool is(Syntax other, std::string_view word) const { return kind == other && text == word; }
+  [[nodiscard]] bool is_secret() const { return !stand_in.empty() && !is_setting; }
   [[nodiscard]] bool is_statement() const { return kind >= Syntax::function && kind <= Syntax::command; }
   [[nodiscard]] bool is_expression() const { return kind >= Syntax::name; }
   [[nodiscard]] bool is_import() const { return kind == Syntax::import || kind == Syntax::import_from; }
@@ -93,6 +96,9 @@ Node make_statement(Node expression);
 
 /// `import module`, or `import module as name`.
 Node make_import(const std::string& module, const std::string& name = "");
+
+/// False for a node that has none.
+bool put_in_stand_in(Node& constant);
 
 /// The Python literal for that text.
 std::string string_literal(std::string_view text);

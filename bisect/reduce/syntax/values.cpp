@@ -167,10 +167,21 @@ Plan synthesize_operands(const Node& program, const Observation& seen) {
   return plan;
 }
 
+Plan put_in_stand_ins(const Node& program, const Observation& /*seen*/) {
+  // Equal values may be compared with each other.
+  std::map<std::string, Batch> by_value;
+  walk(program, [&](const Node& node) {
+    if (!node.stand_in.empty()) by_value[node.text].push_back(edit_of(node, put_in_stand_in));
+  });
+  Batch edits;
+  for (auto& [value, places] : by_value) edits.push_back(all_of(std::move(places)));
+  return {{edits}};
+}
+
 Plan shrink_numbers(const Node& program, const Observation& /*seen*/) {
   std::map<std::int64_t, std::vector<const Node*>, std::greater<>> places;
   walk(program, [&](const Node& node) {
-    if (whole_number(node) > 1) places[whole_number(node)].push_back(&node);
+    if (whole_number(node) > 1 && node.stand_in.empty()) places[whole_number(node)].push_back(&node);
   });
   Plan plan;
   for (const auto& [number, constants] : places) {
