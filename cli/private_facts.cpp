@@ -21,7 +21,10 @@ namespace {
 void add_secrets_of_url(const std::string& url, Secrets& secrets) {
   if (!contains(url, "://")) return;
   secrets.add_variable("", url);
-  for (const std::string_view word : random_words_in(url)) {
+  const std::size_t last = url.rfind('/');
+  const bool names_file = url.find('.', last) != std::string::npos;
+  for (const std::string_view word :
+       random_words_in(std::string_view(url).substr(0, names_file ? last : url.size()))) {
     if (!is_hexadecimal(word)) secrets.add(word);
   }
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "harness/secrets/program_output.hpp"
+#include "harness/secrets/recognition.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 #include "reports/json_parts.hpp"
@@ -19,10 +20,13 @@ void scrub_values(Json& json, const std::string& key, const Scrubber& scrub) {
     for (const auto& part : json.items())
       scrub_values(part.value(), json.is_object() ? part.key() : key, scrub);
   }
-  if (!json.is_string()) return;
+  // A password may happen to be one of membisect's own words.
+  if (!json.is_string() ||
+      is_among(key, "command outcome result kind shape metric summary side over process"))
+    return;
   std::string text = json;
   if (key == "held_by") text = scrub.holder(text);
-  if (key == "code") text = without_comment(text);
+  if (key == "code") text = quotable(text);
   text = without_output_after("ran out of memory: ", text);
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n'))

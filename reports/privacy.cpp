@@ -104,7 +104,9 @@ std::string Scrubber::holder(const std::string& text) const {
     // An attribute is a library's, unless the program has set it from its data.
     const bool is_library_name = link == "<closure>" || (is_plain_word(link) && !contains(facts_.data, link));
     const bool is_harmless = mark == '[' ? is_number(link) && link.size() < 3 : is_library_name;
-    shown += is_harmless || facts_.source_words.contains(word) ? link : mark == '[' ? "..." : "REMOVED";
+    shown += is_harmless || (facts_.source_words.contains(word) && !may_be_password(word)) ? link
+             : mark == '['                                                                 ? "..."
+                                                                                           : "REMOVED";
     at = end;
   }
   return shown;
@@ -119,10 +121,14 @@ std::string without_output_after(std::string_view mark, const std::string& text)
   return text.substr(0, output) + (is_exception ? type : "(left out)");
 }
 
-std::string without_comment(const std::string& line) {
-  const std::vector<PythonToken> tokens = python_tokens_of(line);
-  if (tokens.empty() || tokens.back().kind != PythonToken::comment) return line;
-  return std::string(trimmed(line.substr(0, line.size() - tokens.back().spelling.size())));
+std::string quotable(std::string line) {
+  for (const PythonToken& token : python_tokens_of(line)) {
+    if (token.kind == PythonToken::comment) line.resize(std::min(line.size(), line.rfind(token.spelling)));
+    const std::size_t at = line.find(token.spelling);
+    if (token.kind == PythonToken::text && at != std::string::npos && may_be_password(token.value))
+      line.replace(at, token.spelling.size(), "REMOVED");
+  }
+  return std::string(trimmed(line));
 }
 
 }  // namespace membisect

@@ -47,7 +47,7 @@ class Scrubber {
 /// Of what a program printed or raised after `mark`, keeps only the type of an exception.
 std::string without_output_after(std::string_view mark, const std::string& text);
 
-/// For one line of Python.
-std::string without_comment(const std::string& line);
+/// A line of Python without its comment, and without literals that may be passwords.
+std::string quotable(std::string line);
 
 }  // namespace membisect

@@ -68,7 +68,9 @@ void Disguise::mark_source(Node& code) {
     const auto text = value_of_literal(node.text);
     if (!text && !is_numeral(node)) return;
     const std::string value = text.value_or(node.text);
-    const std::string disguised = secrets_.disguised(value);
+    std::string disguised = secrets_.disguised(value);
+    node.is_setting = text && disguised == value && may_be_password(value);
+    if (node.is_setting) disguised = secrets_.stand_in_for(value);
     if (disguised != value) node.stand_in = text ? literal_like(node, disguised) : disguised;
     if (text) shown_ += '\0' + disguised;
     words_.insert(disguised);
@@ -139,22 +141,23 @@ Settings Disguise::read_from_variables(Node& code) const {
 
 python::Observation with_stand_ins(python::Observation seen) {
   for (auto& [id, value] : seen.values) {
-    if (!value.recipe) continue;
-    walk(*value.recipe, [&, &own = value](Node& node) {
-      if (put_in_stand_in(node)) own.names_file = false;
-    });
+    if (value.recipe) walk(*value.recipe, python::put_in_stand_in);
   }
   return seen;
 }
 
 std::set<std::string> variables_read_by(const Node& code) {
   std::set<std::string> names;
+  std::set<std::string> assigned;
   walk(code, [&](const Node& node) {
+    if (node.is(Syntax::assignment) && node[0].is(Syntax::subscript))
+      assigned.merge(variables_read_by(node[0]));
     if ((!node.is(Syntax::subscript) && !node.is(Syntax::call)) || node.parts.size() < 2) return;
     const Node& source = node[0].is(Syntax::attribute, "get") ? node[0][0] : node[0];
     const auto name = node[1].is(Syntax::constant) ? value_of_literal(node[1].text) : std::nullopt;
     if (name && is_among(source.text, "environ environb getenv")) names.insert(*name);
   });
+  std::erase_if(names, [&](const std::string& name) { return assigned.contains(name); });
   return names;
 }
 

@@ -37,7 +37,7 @@ class Disguise {
 /// With the stand-ins in the place of all marked constants.
 python::Observation with_stand_ins(python::Observation seen);
 
-/// The names of the variables that the code reads.
+/// The names of the variables that the code reads and does not set.
 std::set<std::string> variables_read_by(const python::Node& code);
 
 }  // namespace membisect

@@ -110,7 +110,10 @@ class Reduction {
     disguise_.mark_source(loaded.program.code);
     const Seconds deadline = deadline_after(monotonic_seconds() - started_);
     const Specimen first = settle(loaded.program);
-    keep(first);
+    // No stand-in has been tried yet, so none is known to fail.
+    Specimen cautious = first;
+    walk(cautious.program.code, [](python::Node& node) { node.is_setting = false; });
+    keep(cautious);
     return Shrinker(first, tester_, symptom_, disguise_, deadline, keeper_).run();
   }
 

@@ -32,7 +32,10 @@ Reproducer Verifier::draft(const Specimen& specimen) const {
   const Settings shell = inherited_environment();
   std::vector<std::string> names;
   for (const std::string& name : variables_read_by(specimen.program.code)) {
-    if (specimen.variables.contains(name) || (shell.contains(name) && !exhibit_.bad.lock.env.contains(name)))
+    // One that the shell lacks may come from a file such as .env.
+    const bool is_given =
+        shell.contains(name) || (specimen.program.needs_folder && is_plain_python(specimen.program.command));
+    if (specimen.variables.contains(name) || (is_given && !exhibit_.bad.lock.env.contains(name)))
       names.push_back(name);
   }
   if (!names.empty())

@@ -98,8 +98,12 @@ class ProgramSearch {
   void add_source(const std::string& source) {
     std::vector<PythonToken> tokens = python_tokens_of(source);
     std::erase_if(tokens, [&](const PythonToken& token) {
-      if (token.kind == PythonToken::comment) add(secrets_in(token.spelling, TextKind::any));
-      return token.kind == PythonToken::comment;
+      if (token.kind != PythonToken::comment) return false;
+      for (const std::string_view part : secrets_in(token.spelling, TextKind::words)) {
+        if (may_be_password(part)) found_.emplace(part);
+      }
+      add(secrets_in(token.spelling, TextKind::any));
+      return true;
     });
     files_.push_back(std::move(tokens));
   }

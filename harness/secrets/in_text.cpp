@@ -70,9 +70,9 @@ std::string_view value_given_to(std::string_view text, std::size_t start, std::s
   if (text[first] == '\'' || text[first] == '"') return up_to_any(text, first + 1, text.substr(first, 1));
   if (kind == TextKind::any) return {};
   const std::string_view line = trimmed(up_to_any(text, first, "\n"));
-  if (kind == TextKind::settings && !contains(line, "=") && !contains(line, ","))
+  if (kind == TextKind::settings && line.find_first_of("=,}") == nowhere)
     return trimmed(line.substr(0, line.find(" #")));
-  const std::string_view word = up_to_any(without_scheme(line), 0, " \t,;&'\"");
+  const std::string_view word = up_to_any(without_scheme(line), 0, " \t,;&}'\"");
   // "Bad token: retrying" is a sentence.
   return text[sign] == ':' && kind == TextKind::words && is_plain_word(word) ? std::string_view() : word;
 }
@@ -104,18 +104,23 @@ std::vector<std::string_view> secrets_in(std::string_view text, TextKind kind) {
 }
 
 std::vector<std::string_view> random_words_in(std::string_view text) {
+  // Folders are often named by a hash or a time.
+  if (text.starts_with('/') || text.starts_with("./") || text.starts_with("~/")) return {};
+  const bool is_url = contains(text, "://");
+  const std::string_view joining = is_url ? "_-" : "_-+/";
   Parts found;
   std::string_view before;
-  for (std::size_t at = 0; at < text.size(); at = end_of_run(text, at) + 1) {
-    const std::string_view run = text.substr(at, end_of_run(text, at) - at);
-    if (run.empty()) continue;
-    const std::string_view dashed = text.substr(at, 36);
-    const bool is_uuid =
-        dashed.size() == 36 && is_hexadecimal(dashed) && std::ranges::count(dashed, '-') == 4;
-    const bool is_commit = at > 0 && text[at - 1] == '@' && is_hexadecimal(run);
-    if ((is_uuid || looks_random(run)) && !is_commit && !names_digest(before))
-      found.push_back(is_uuid ? dashed : run);
-    before = run;
+  for (std::size_t start = 0; start < text.size(); start = end_of_run(text, start, joining) + 1) {
+    const std::string_view word = text.substr(start, end_of_run(text, start, joining) - start);
+    bool is_random = word.size() == 36 && is_hexadecimal(word) && std::ranges::count(word, '-') == 4;
+    for (std::size_t at = start; at < start + word.size(); at = end_of_run(text, at) + 1) {
+      const std::string_view run = text.substr(at, end_of_run(text, at) - at);
+      const bool is_digest =
+          at > 0 && is_hexadecimal(run) && (text[at - 1] == '@' || (text[at - 1] == '/' && !is_url));
+      is_random = is_random || (looks_random(run) && !is_digest && !names_digest(before));
+      if (!run.empty()) before = run;
+    }
+    if (is_random && !word.starts_with("--")) found.push_back(word);
   }
   return found;
 }

@@ -49,12 +49,13 @@ Hint hint_in_word(const std::string& word, const std::string& before) {
                                [&](std::string_view end) { return word.ends_with(end); });
   };
   if (ends_with_any("password passwords passwd passphrase passcode pwd secret secrets") ||
-      is_among(word, "pw pin pincode otp cvv psk"))
+      is_among(word, "pin pincode otp cvv psk"))
     return Hint::password;
-  if (word.ends_with("pass") && !is_among(word, "bypass compass lowpass highpass bandpass multipass"))
+  if (word == "pw" ||
+      (word.ends_with("pass") && !is_among(word, "bypass compass lowpass highpass bandpass multipass")))
     return is_among(before, "forward backward first second single one two per n num low high band")
                ? Hint::none
-               : Hint::password;
+               : Hint::token;
   if (word.ends_with("token")) {
     return is_among(before,
                     "eos bos eot pad padding unk unknown mask sep cls special start end stop next last first "
@@ -84,8 +85,13 @@ Hint hint_in(std::string_view name) {
                "count limit budget index dim env var field prompt pattern mode method memory dropout"))
     return Hint::none;
   Hint hint = Hint::none;
-  for (std::size_t at = 0; at < words.size(); ++at)
-    hint = std::max(hint, hint_in_word(words[at], at > 0 ? words[at - 1] : ""));
+  const bool ends_vaguely = is_among(words.back(), "value str string code number prod dev test default");
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const Hint own = hint_in_word(words[at], at > 0 ? words[at - 1] : "");
+    // In token_pooling and pin_memory_device, the last word says what the value is.
+    const bool is_main = at + 1 == words.size() || ends_vaguely || contains(words[at], "passw");
+    hint = std::max(hint, is_main ? own : std::min(own, Hint::weak));
+  }
   return hint;
 }
 
@@ -100,7 +106,8 @@ bool stands_for_another(std::string_view value) {
   return is_between('<', '>') || is_variable ||
          ((is_between('{', '}') || is_between('[', ']')) && end_of_run(value, 1, "_") + 1 == value.size()) ||
          is_among(extension, ".json .txt .yaml .yml .toml .ini .cfg .env .pem .key .py") ||
-         is_among(lowercase(value), "true false none null auto bearer basic token utf-8");
+         is_among(lowercase(value),
+                  "true false none null auto bearer basic token password secret test utf-8");
 }
 
 }  // namespace
@@ -117,7 +124,8 @@ bool is_named_secret(std::string_view name, std::string_view value) {
   if (hint == Hint::password) return true;
   if (value.find_first_not_of("0123456789.-") == std::string_view::npos)
     return value.size() > longest_harmless_number;
-  return hint == Hint::token || (value.size() >= 2 * shortest && !is_plain_word(value));
+  if (hint == Hint::token) return value.size() > shortest + 1 || !std::ranges::all_of(value, is_lower);
+  return value.size() >= 2 * shortest && !is_plain_word(value);
 }
 
 bool names_digest(std::string_view name) {
@@ -152,6 +160,17 @@ bool looks_random(std::string_view run) {
   return std::ranges::count_if(run, is_digit) >= 4 || 4 * capitals > run.size();
 }
 
+bool may_be_password(std::string_view text) {
+  constexpr std::size_t shortest = 8;
+  for (std::size_t at = 0; at < text.size(); at = end_of_run(text, at, "!#$&*") + 1) {
+    const std::string_view run = text.substr(at, end_of_run(text, at, "!#$&*") - at);
+    if (run.size() >= shortest && std::ranges::any_of(run, is_digit) && !is_plain_word(run) &&
+        !is_hexadecimal(run))
+      return true;
+  }
+  return false;
+}
+
 bool is_plain_word(std::string_view text) {
   return end_of_run(text, 0, "_-./ ") == text.size() && std::ranges::count_if(text, is_digit) <= 2 &&
          std::ranges::count_if(text, is_upper) <= (!text.empty() && is_upper(text[0]) ? 1 : 0);
@@ -171,7 +190,11 @@ std::size_t end_of_run(std::string_view text, std::size_t from, std::string_view
 }
 
 bool is_among(std::string_view word, std::string_view list) {
-  return std::ranges::count(split(list, ' '), word) > 0;
+  for (std::size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+    end = std::min(list.find(' ', start), list.size());
+    if (list.substr(start, end - start) == word) return true;
+  }
+  return false;
 }
 
 }  // namespace membisect

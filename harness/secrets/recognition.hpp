@@ -25,6 +25,9 @@ std::size_t vendor_prefix_of(std::string_view word);
 /// For a run of letters and digits.
 bool looks_random(std::string_view run);
 
+/// Whether it has a word such as `hunter2024`. So has `ResNet50`, so this is no reason to break a program.
+bool may_be_password(std::string_view text);
+
 /// Such as `loss`, `val/top1` and `learning_rate`.
 bool is_plain_word(std::string_view text);
 

@@ -122,7 +122,8 @@ std::vector<bool> Secrets::marks_in(std::string_view text) const {
     while (last + piece_size <= text.size() && pieces_.contains(text.substr(last, piece_size))) ++last;
     if (last == at) continue;
     const std::string_view part = text.substr(at, last - 1 - at + piece_size);
-    if (part.size() >= 2 * piece_size || !is_plain_word(part)) mark(at, part.size());
+    if (part.size() >= 2 * piece_size || !is_plain_word(part) || std::ranges::any_of(part, is_digit))
+      mark(at, part.size());
     at = last;
   }
   return marks;

@@ -37,7 +37,7 @@ TEST(Privacy, OfOutputOnlyAnExceptionsTypeStaysAndOfALineNoComment) {
   EXPECT_EQ(without_output_after(": ", "it exited: json.JSONDecodeError: FAKE"),
             "it exited: json.JSONDecodeError");
   EXPECT_EQ(without_output_after(": ", "it exited: FAKE: is wrong"), "it exited: (left out)");
-  EXPECT_EQ(without_comment("log('#1')  # was FAKE"), "log('#1')");
+  EXPECT_EQ(quotable("log('#1', 'FAKEvalue1', key='loss')  # was FAKE"), "log('#1', 'REMOVED', key='loss')");
 }
 
 constexpr const char* markup = "</pre></title><img id=injected src=x>```|@all";

@@ -44,6 +44,7 @@ const std::vector<Route>& routes() {
       {"", "dict(password='$')['password']"},
       {"", "'$'", "", Form::long_word},
       {"", "'$'", "", Form::vendors},
+      {"plain~ = '$'", "plain~", "", Form::word},
       {"PIN~ = $", "PIN~", "", Form::number},
       {"def f~():\n    'Its password is $.'\n    return ''  # $", "f~()", "", Form::word, std::string::npos},
       {"import own~", "own~.SECRET", "file own~.py=SECRET = '$'\n"},
@@ -93,7 +94,8 @@ std::string made_up(Form form, std::mt19937& random) {
   if (form == Form::long_word) return "FAKE" + letters("23456789", 4) + letters(any, 16 + random() % 100);
   if (form == Form::vendors)
     return std::array{"hf_", "ghp_", "sk-"}.at(random() % 3) + letters("gkmqGKMQ", 34);
-  return "FAKE" + letters(any, 3) + letters(form == Form::word ? any : "&%+!*", 1) + letters(any, 4);
+  return "FAKE" + letters(any, 3) + letters(form == Form::word ? any : "&%+!*", 1) + letters(any, 3) +
+         letters("23456789", 1);
 }
 
 std::string filled(std::string_view pattern, const std::string& secret, std::size_t number) {
@@ -136,7 +138,8 @@ PlantedJob plant_secrets(std::mt19937& random, bool breaks_alone) {
     code += filled(route.code, secret, number) + "\n";
     place(filled(route.outside, secret, number), number, job);
     const std::string value = filled(route.value.empty() ? "v~" : route.value, secret, number);
-    if (number == 0 && route.extra == 0 && !contains(route.code, "[1:]") && random() % 3 == 0) {
+    if (number == 0 && route.extra == 0 && !contains(route.code, "plain") && !contains(route.code, "[1:]") &&
+        random() % 3 == 0) {
       exact = fmt::format("{}, {}", std::accumulate(secret.begin(), secret.end(), 0), value);
       job.needs_a_real_value = true;
     } else {

@@ -93,6 +93,10 @@ columns = ["token", "label", "password", "username"]
 print("Bad token: retrying")
 pat = r"\d+ Items?"
 forward_pass = "training"
+Loader(pin_memory_device="cuda", token_pooling="weighted")
+ph, pw = 1024, 1024
+token = "good"
+model = "hub/snapshots/0123456789abcdef0123456789abcdef01234567"
 )";
   EXPECT_EQ(cleared(source, source), source);
   const Arguments command{

@@ -25,7 +25,7 @@ TEST_F(StandIns, DoWhereOnlyTheShapeIsChecked) {
   write("c.json", R"({"user": "FAKEname1", "account": 48213377})");
   const Json result = reduced("c = json.load(open('c.json'))\nTOKEN = 'FAKE-token2'",
                               "0, '', 28, TOKEN, c['user'], c['account']");
-  EXPECT_THAT(program_of(result), HasSubstr("picky.step(0, '', 28, 'XXXX-xxxxx1', 'XXXXxxxx1', 40000000)"));
+  EXPECT_THAT(program_of(result), HasSubstr("picky.step(0, '', 28, 'XXXX-xxxxx1', 'XXXXxxxx1', 10000000)"));
   EXPECT_EQ(exit_code_of(result), 1);
 }
 

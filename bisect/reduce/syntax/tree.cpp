@@ -72,7 +72,6 @@ Node make_import(const std::string& module, const std::string& name) {
 bool put_in_stand_in(Node& constant) {
   if (constant.stand_in.empty()) return false;
   constant.text = std::exchange(constant.stand_in, "");
-  constant.names_file = false;
   return true;
 }
 
