@@ -142,7 +142,7 @@ class ProgramSearch {
       } else if (token.kind == PythonToken::name && !(has_next && is_sign(value[at + 1], ". ( [")) &&
                  !is_among(token.spelling, "None True False or and not in is await lambda str self")) {
         // After `token = word`, a plain word is still no secret.
-        aliases_.emplace(token.spelling, names_password(name) ? name : "key");
+        if (surely_names_secret(name)) aliases_.emplace(token.spelling, names_password(name) ? name : "key");
       }
     }
   }

@@ -82,7 +82,7 @@ Hint hint_in(std::string_view name) {
   if (words.empty() || name == "PWD" || name == "OLDPWD" ||
       is_among(words.back(),
                "file path dir folder url uri endpoint sock name names id ids type types kind len length size "
-               "count limit budget index dim env var field prompt pattern mode method memory dropout"))
+               "count limit budget index dim env var field prompt pattern mode method memory dropout error"))
     return Hint::none;
   Hint hint = Hint::none;
   const bool ends_vaguely = is_among(words.back(), "value str string code number prod dev test default");
@@ -114,6 +114,8 @@ bool stands_for_another(std::string_view value) {
 
 bool names_secret(std::string_view name) { return hint_in(name) != Hint::none; }
 
+bool surely_names_secret(std::string_view name) { return hint_in(name) > Hint::weak; }
+
 bool names_password(std::string_view name) { return hint_in(name) == Hint::password; }
 
 bool is_named_secret(std::string_view name, std::string_view value) {
@@ -125,7 +127,10 @@ bool is_named_secret(std::string_view name, std::string_view value) {
   if (value.find_first_not_of("0123456789.-") == std::string_view::npos)
     return value.size() > longest_harmless_number;
   if (hint == Hint::token) return value.size() > shortest + 1 || !std::ranges::all_of(value, is_lower);
-  return value.size() >= 2 * shortest && !is_plain_word(value);
+  // Nor is a sentence, a piece of code or a constant's name.
+  return value.size() >= 2 * shortest && !is_plain_word(value) &&
+         value.find_first_of(" ([{") == std::string_view::npos &&
+         value.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_") != std::string_view::npos;
 }
 
 bool names_digest(std::string_view name) {

@@ -10,7 +10,10 @@ namespace membisect {
 /// not.
 bool names_secret(std::string_view name);
 
-/// Those of them that have no harmless meaning, as `token` and `key` have.
+/// Not such as `key` and `signature`.
+bool surely_names_secret(std::string_view name);
+
+/// Nor such as `token`, which may be given a harmless word or number.
 bool names_password(std::string_view name);
 
 /// Whether the name says that the value is a secret, and the value can be one: `key="loss"` is none.

@@ -96,6 +96,8 @@ forward_pass = "training"
 Loader(pin_memory_device="cuda", token_pooling="weighted")
 ph, pw = 1024, 1024
 token = "good"
+key = name = "ANY_NAME"
+raise KeyError("No such Layer2 here")
 model = "hub/snapshots/0123456789abcdef0123456789abcdef01234567"
 )";
   EXPECT_EQ(cleared(source, source), source);
