@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "bisect/reduce/reduction.hpp"
 #include "cli/output_folder.hpp"
 #include "harness/system/ownership.hpp"
 #include "reports/bundle.hpp"
@@ -21,6 +20,11 @@ FileNames bundle_names_in(const fs::path& folder) {
   return names;
 }
 
+Settings recording_of(const Workload& workload) {
+  if (workload.recording.empty()) return {};
+  return {{fs::path(workload.recording).filename(), read_file(workload.recording).value_or("")}};
+}
+
 /// `carried` is the recording, which a bundle has under the user's name for it.
 FileNames names_for_bundle(const fs::path& folder, const Settings& carried) {
   FileNames names = bundle_names_in(folder);
@@ -34,14 +38,14 @@ FileNames names_for_bundle(const fs::path& folder, const Settings& carried) {
 void check_bundle_folder(const Arguments& arguments, const Workload& workload) {
   if (arguments.out.empty()) return;
   const fs::path folder = output_path(arguments.out);
-  const Settings carried = unreduced(workload).files;
+  const Settings carried = recording_of(workload);
   check_output(folder, names_for_bundle(folder, carried), carried);
 }
 
 fs::path bundle_folder(const Arguments& arguments, const Store& store, std::int64_t id,
                        const Workload& workload, Progress& progress) {
   constexpr int most_places = 100;
-  const Settings carried = unreduced(workload).files;
+  const Settings carried = recording_of(workload);
   const auto obstacle_at = [&](const fs::path& folder) {
     return obstacle_to_output(folder, names_for_bundle(folder, carried), carried);
   };

@@ -11,11 +11,6 @@
 #include "reports/bundle.hpp"
 
 namespace membisect {
-namespace {
-
-}
-
-}  // namespace
 
 Bundled store_with_bundle(const std::string& document, const BisectResult& result,
                           const std::vector<std::string>& repeat, const Arguments& arguments, Bench& bench,
@@ -28,8 +23,8 @@ Bundled store_with_bundle(const std::string& document, const BisectResult& resul
   const auto save = [&](Reproducer made) {
     made.files.insert(carried.files.begin(), carried.files.end());
     made.note += (made.note.empty() || carried.note.empty() ? "" : "\n") + carried.note;
-    BundleFacts facts{bundle_folder(arguments, store, stored.id, bench.workload(), progress), repeat, std::nullopt,
-                      made.bad ? made.bad->lock : exhibit->bad.lock, made};
+    BundleFacts facts{bundle_folder(arguments, store, stored.id, bench.workload(), progress), repeat,
+                      std::nullopt, made.bad ? made.bad->lock : exhibit->bad.lock, made};
     if (exhibit->good) facts.good = made.good ? made.good->lock : exhibit->good->lock;
     const auto launch_in = [&](const Lock& lock) {
       return expand_command(made.launch, placeholders(lock.vars, lock.hardware));

@@ -64,9 +64,9 @@ fs::path scratch_parent(const fs::path& cache, const fs::path& working_folder) {
   for (const fs::path& temporary : {fs::temp_directory_path(), fs::path("/var/tmp")}) {
     if (!is_within(temporary, working_folder)) return temporary / fmt::format("membisect-{}", geteuid());
   }
-  throw UsageError(fmt::format(
-      "trials cannot have a throwaway view of all of {}; start membisect in the project's own folder",
-      working_folder.string()));
+  throw UsageError(
+      fmt::format("trials have no scratch folder outside {}; start membisect in the project's own folder",
+                  working_folder.string()));
 }
 
 }  // namespace membisect

@@ -8,22 +8,41 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-under_membisect = [str(Path(sys.argv[1]).resolve()), "run", sys.argv[2], "--no-diagnose", "--", "python"]
+membisect_run = [str(Path(sys.argv[1]).resolve()), "run", sys.argv[2], "--no-diagnose"]
+LOOP = "for _ in range(100): pass"
 pairs = int(sys.argv[3]) if len(sys.argv) > 3 else 7
 program = str(Path(__file__).resolve().with_name("small_transformer.py"))
 
 
+def under_membisect(outside):
+    return [*membisect_run, "--keep-writes", outside, "--", "python"]
+
+
+def seconds_for_isolation(work):
+    """How much longer a trial of an empty program takes than the same trial with --in-place, in pairs."""
+
+    def timed(*options):
+        started = time.monotonic()
+        subprocess.run(
+            [*membisect_run, *options, "--", "python", "-c", LOOP], cwd=work, capture_output=True, check=True
+        )
+        return time.monotonic() - started
+
+    return sorted(timed() - timed("--in-place") for _ in range(21))
+
+
 def environments_python(work, outside):
     code = "import sys; open(sys.argv[1], 'w').write(sys.executable)"
-    subprocess.run([*under_membisect, "-c", code, outside / "python"], cwd=work, capture_output=True)
+    subprocess.run([*under_membisect(outside), "-c", code, outside / "python"], cwd=work, capture_output=True)
     return (outside / "python").read_text()
 
 
 def run_pair(tool, python, work, outside):
     """The seconds of the bare loop and of the watched one."""
-    launches = {"bare": [python], tool: under_membisect if tool == "membisect" else [python]}
+    launches = {"bare": [python], tool: under_membisect(outside) if tool == "membisect" else [python]}
     turns = [outside / "first", outside / "second"]
     runs = [
         subprocess.Popen(
@@ -57,3 +76,9 @@ with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as fol
         spread = f"{added[0]:.1f} to {added[-1]:.1f}%"
         print(f"| {tool} | {len(added)} | {statistics.median(added):.1f}% | {spread} |", flush=True)
     print(f"The bare loop takes {statistics.median(bare):.2f} s.")
+    for way, refuses_overlays in (("overlays", ""), ("copy before write", "1")):
+        os.environ["MEMBISECT_NO_OVERLAY"] = refuses_overlays
+        added = [1000 * seconds for seconds in seconds_for_isolation(work)]
+        print(
+            f"Isolation by {way} adds {statistics.median(added):.0f} ms ({added[0]:.0f} to {added[-1]:.0f})."
+        )

@@ -26,7 +26,9 @@ def shell(script, **options):
 
 def starts_from_the_real_files():
     assert (out / "best.pt").read_text() == "mine" and not (out / "new").exists()
-    assert not (Path.home() / "made").exists() and not os.path.exists(f"/dev/shm/left-{os.getuid()}{out.parent.name}")
+    assert not (Path.home() / "made").exists() and not os.path.exists(
+        f"/dev/shm/left-{os.getuid()}{out.parent.name}"
+    )
     (Path.home() / "made").mkdir()
     Path(f"/dev/shm/left-{os.getuid()}{out.parent.name}").write_text("x")
 
@@ -84,7 +86,9 @@ def loads_what_it_compiled():
 
 
 def uses_the_shell():
-    script = "cp -a checkpoint-1 new/c; sed -i s/new/old/ new/c/*; tar cf new/t new/c; mv new/c d; tar xf new/t"
+    script = (
+        "cp -a checkpoint-1 new/c; sed -i s/new/old/ new/c/*; tar cf new/t new/c; mv new/c d; tar xf new/t"
+    )
     assert shell(script + "; cat d/weights new/c/weights; rm -r d; cd new/c; /bin/pwd; find .") == (
         f"oldold{out.resolve()}/new/c\n.\n./weights\n"
     )

@@ -109,4 +109,6 @@ for _ in range(count):
         result = "fails" if function is os.rename else errno.errorcode.get(error.errno)
     print(f"{function.__name__} {arguments} {result}".replace(top, ""))
 for place, folders, files in sorted(os.walk(top)):
-    print([f"{place}/{name} {describe(f'{place}/{name}')}".replace(top, "") for name in sorted(folders + files)])
+    print(
+        [f"{place}/{name} {describe(f'{place}/{name}')}".replace(top, "") for name in sorted(folders + files)]
+    )

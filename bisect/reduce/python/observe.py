@@ -77,7 +77,9 @@ def is_library_word(text: str) -> bool:
 
 def is_one_value(text: str) -> bool:
     """A word, a token, a path or a key, and not prose."""
-    return len(text) <= 64 or (len(text) <= LONGEST_TEXT and (" " not in text[10:] or text.startswith("-----")))
+    return len(text) <= 64 or (
+        len(text) <= LONGEST_TEXT and (" " not in text[10:] or text.startswith("-----"))
+    )
 
 
 def names_file(value: object) -> bool:
