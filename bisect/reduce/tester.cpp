@@ -95,7 +95,10 @@ void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
   for (const Attempt* attempt : attempts) {
     Limits& limits = scripts.emplace_back(attempt->limits);
     if (symptom_.has_good_side()) continue;
-    limits.diagnosis = plan_for(attempt->seen->finding);
+    Finding finding = attempt->seen->finding;
+    // Each fresh trial has its script in another folder.
+    if (finding.step.ends_with("/" + limits.step_loop)) finding.step = limits.step_loop;
+    limits.diagnosis = plan_for(finding);
     limits.steps.reset();
     limits.timeout = 3 * terms.timeout;
   }

@@ -163,7 +163,11 @@ int on_audit_event(const char* event, Object* arguments, void* /*data*/) {
   }
   if (strncmp(event, "cpython.run_", 12) != 0) return 0;
   started = true;
+  // What Python's start and the agent take is no more the program's than an import is.
+  begin_import();
   Object* program = start_agent(event, arguments);
+  count_python_objects();
+  end_import();
   if (program == nullptr) return 0;
   // Run from here, the program has no frame of ours beneath it. Failing the event then makes Python end as it
   // would have: with the program's exception, or quietly on SystemExit.

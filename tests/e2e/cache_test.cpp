@@ -55,7 +55,8 @@ for _ in range(50):
     second.step()
 )");
   const Descriptor output = memory_file();
-  Child other(command({"run", "second==1.0", "--", "python", "job.py", outside}), output, output);
+  Child other(command({"run", "second==1.0", "--keep-writes", outside, "--", "python", "job.py", outside}),
+              output, output);
   ASSERT_TRUE(eventually([&] { return fs::exists(outside / "waiting"); }));
   const Json pruned = answer({"env", "prune"}, 0);
   EXPECT_THAT(pruned["removed"], IsEmpty());

@@ -235,7 +235,7 @@ TEST_F(Nights, BadInputGetsExit2AndTheRemedy) {
       {good, {"--accept", "--report"}, "excludes"},
       {good, {"--merge", "absent"}, "check the path"},
       {good, {"--merge", "cut.json"}, "cut.json is not a whole nights.json"},
-      {good, {"--out", "job.py"}, "choose another folder with --out"},
+      {good, {"--out", "job.py"}, "name another folder with --out"},
       {good, {"--", "python", "job.py"}, "[workload.NAME]"}};
   for (auto [lines, options, remedy] : cases) {
     use_matrix(lines);

@@ -14,7 +14,9 @@ CALLS_LEAKY = "from leaky import step\n"
 # It needs one value as it is, and the others only by their length. A leak is kept under the first of those.
 PICKY = """kept = {}
 def text(value):
-    return value.decode() if isinstance(value, bytes) else "".join(value) if isinstance(value, dict) else str(value)
+    if isinstance(value, dict):
+        return "".join(value)
+    return value.decode() if isinstance(value, bytes) else str(value)
 def step(checksum, exact, length, first, *others):
     assert sum(text(exact).encode()) == checksum, exact
     assert sum(len(text(value)) for value in (first, *others)) == length, (first, others)

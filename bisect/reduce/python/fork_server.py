@@ -77,7 +77,7 @@ def count_steps(last: int) -> None:
 
 
 def shared_memory_of(folder: str) -> str:
-    """Each candidate writes to a layer of its own, which has its folder's name. This is the part for /dev/shm."""
+    """The /dev/shm part of the layer that a candidate writes to, which has its folder's name."""
     return os.path.join(os.environ["MEMBISECT_SHARED_MEMORY"], os.path.basename(folder))
 
 
