@@ -44,7 +44,7 @@ Scan scan_releases(const SearchSpace& space, std::optional<Signature> signature,
       questions.push_back({{with_values_of(space.good.point, {{factor, value}}, {factor}), {factor}}});
   }
   const std::vector<Trials::Run> runs = trials.run(questions, space, static_cast<int>(questions.size()));
-  const Trial& good = trials.latest.at(space.good.point);
+  const Trial good = trials.tried.at(space.good.point).latest;
   const bool is_given = signature.has_value();
   for (const Trials::Run& ran : runs) {
     const auto* measured = std::get_if<Measured>(&ran.measured);
@@ -57,12 +57,12 @@ Scan scan_releases(const SearchSpace& space, std::optional<Signature> signature,
     const std::string& factor = *ran.question.request.required.begin();
     if (scan.factors.empty() || scan.factors.back().factor != factor)
       scan.factors.push_back({factor, {{shown_value(value_in(space.good.point, factor)), "good"}}});
-    const Result result = signature ? trials.observe(ran, *signature, "the scan tries every release").result
-                                    : trials.observe_as_no_worse(ran);
+    const Result result = signature
+                              ? trials.observe(ran, *signature, space, "the scan tries every release").result
+                              : trials.observe_as_no_worse(ran);
     scan.factors.back().releases.emplace_back(shown_value(value_in(ran.question.request.target, factor)),
                                               name_of(result));
-    if (result == Result::bad && !scan.first_bad)
-      scan.first_bad = {*ran.lock, std::get<Measured>(ran.measured).trial};
+    if (result == Result::bad && !scan.first_bad) scan.first_bad = point_of(*ran.lock);
   }
   return scan;
 }

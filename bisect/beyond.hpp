@@ -13,7 +13,7 @@ void try_newest_release(Culprit& culprit, const Signature& signature, const Sear
 
 struct Scan {
   std::vector<ScannedFactor> factors;
-  std::optional<Witness> first_bad;
+  std::optional<Point> first_bad;
 };
 
 /// Tries every release of each leading factor on the good end. Without a `signature`, the worst trial gives

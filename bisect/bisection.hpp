@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bisect/search/signature.hpp"
+#include "bisect/search/differences.hpp"
 #include "bisect/search_options.hpp"
 #include "harness/runner/bench.hpp"
 #include "model/results.hpp"
@@ -20,6 +20,7 @@ struct BisectOptions {
   SearchOptions search;
 
   [[nodiscard]] Focus focus() const { return {metric, limits.step_loop, peak_gap}; }
+  [[nodiscard]] Reuse reuse() const { return fresh ? Reuse::never : Reuse::if_it_ran; }
 };
 
 /// Measures both ends, and runs the trials that the search asks for until it concludes.

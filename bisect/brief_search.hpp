@@ -1,27 +1,22 @@
 #pragma once
 
-#include "bisect/bisection.hpp"
 #include "bisect/search/opening.hpp"
-#include "bisect/search_space.hpp"
+#include "bisect/trials.hpp"
 
 namespace membisect {
 
 struct BriefAnswer {
   Conclusion conclusion;
-  Opening opening;
   Limits limits;  // of its trials
+  std::map<Point, Tried> tried;
 };
 
-/// What a search runs with, and where its evidence goes.
-struct SearchMeans {
-  const BisectOptions& options;
-  Bench& bench;
-  BisectResult& result;
-  Progress& progress;
-};
+/// Searches with trials that stop after the opening, and checks the answer with `whole` ones. Nothing if all
+/// must be whole.
+std::optional<BriefAnswer> search_briefly(const Signature& signature, const Tried& good, const Tried& bad,
+                                          Trials& whole, const SearchMeans& means);
 
-/// Searches with trials that stop after the opening. Nothing if whole ones, with `limits`, are needed.
-std::optional<BriefAnswer> search_briefly(const Signature& whole, const Side& good, const Side& bad,
-                                          const Limits& limits, const SearchMeans& means);
+/// Gives the reducer brief trials of the exhibit's sides to work from.
+void shorten(Exhibit& exhibit, const BriefAnswer& brief, const Focus& focus);
 
 }  // namespace membisect

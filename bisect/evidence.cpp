@@ -4,11 +4,20 @@
 
 #include <algorithm>
 
+#include "bisect/search/interview.hpp"
+#include "bisect/search/likeness.hpp"
+#include "harness/verdict/judge.hpp"
 #include "harness/verdict/peaks.hpp"
 #include "harness/verdict/readings.hpp"
+#include "model/text.hpp"
 
 namespace membisect {
 namespace {
+
+std::string short_value(const Point& point, const std::string& factor) {
+  const std::string value = brief_value(point, factor);
+  return contains(value, " @ git+") ? value.substr(value.rfind('@') + 1, 12) : value;
+}
 
 /// For each step, the most that was in use since the one before.
 std::vector<Reading> peaks_over(const LoopRun& run, Metric metric) {
@@ -53,6 +62,33 @@ std::vector<MemoryCurve> curves_of(const Trial& trial, const Finding* finding, c
     }
   }
   return curves;
+}
+
+std::string label_of(const Point& point, const SearchSpace& space, const std::string& good_label) {
+  constexpr std::size_t most_named = 3;
+  std::vector<std::string> factors = differing_factors(point, space.good.point);
+  // What only environments in between have, such as setuptools, would make a poor name.
+  const auto is_extra = [&](const std::string& factor) {
+    return !space.good.point.contains(factor) && !space.bad.point.contains(factor);
+  };
+  if (std::ranges::all_of(factors, is_extra)) return good_label;
+  const auto is_leading = [&](const std::string& factor) {
+    return std::ranges::count(space.leading, factor) > 0;
+  };
+  const auto leading =
+      static_cast<std::size_t>(std::ranges::stable_partition(factors, is_leading).begin() - factors.begin());
+  const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
+  std::vector<std::string> parts;
+  parts.reserve(named);
+  for (std::size_t at = 0; at < named; ++at)
+    parts.push_back(factors[at] + " " + short_value(point, factors[at]));
+  const Factors others(factors.begin() + static_cast<std::ptrdiff_t>(named), factors.end());
+  return join(parts) + (others.empty() ? "" : ", with changes to " + some_of(others));
+}
+
+std::string figures_in(const Trial& trial, const std::string& step_loop) {
+  const std::string peaks = is_measurement(trial.ending) ? peaks_in_words(trial) : "";
+  return (peaks.empty() ? "" : peaks + "; ") + judge(trial, {.step_loop = step_loop}).reason;
 }
 
 void add_evidence(BisectResult& result, TrialSummary summary, const Measured* measured, Progress& progress) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bisect/beyond.hpp"
+#include "bisect/clearing.hpp"
 #include "bisect/commits.hpp"
 #include "model/text.hpp"
 
@@ -20,28 +21,30 @@ void add_new(std::vector<std::string>& factors, const std::vector<std::string>& 
 
 }  // namespace
 
-Inquiry::Inquiry(const BisectOptions& options, Limits limits, Bench& bench, BisectResult& result,
-                 Progress& progress)
-    : options_(options),
-      focus_(options.focus()),
-      bench_(bench),
-      result_(result),
-      progress_(progress),
-      trials_(options, std::move(limits), bench, result, progress) {}
+Inquiry::Inquiry(const SearchMeans& means, Trials& trials)
+    : options_(means.options),
+      focus_(means.options.focus()),
+      bench_(means.bench),
+      result_(means.result),
+      progress_(means.progress),
+      trials_(trials) {}
 
-SearchSpace Inquiry::start(const Side& good, const Side& bad) {
-  for (const Side* end : {&good, &bad}) trials_.latest[point_of(end->lock)] = end->trial;
-  return space_between(good, bad, bench_, result_.finding ? result_.finding->callee : "");
+SearchSpace Inquiry::start(const Tried& good, const Tried& bad) {
+  trials_.add(good);
+  trials_.add(bad);
+  trials_.good_label = good.label;
+  return space_between({good.lock, good.latest}, {bad.lock, bad.latest}, bench_,
+                       result_.finding ? result_.finding->callee : "");
 }
 
-std::optional<Witness> Inquiry::scan(const Side& good, const Side& bad) {
-  const auto signature = find_signature(good.trial, bad.trial, focus_);
+std::optional<Tried> Inquiry::scan(const Tried& good, const Tried& bad) {
+  const auto signature = find_signature(good.latest, bad.latest, focus_);
   Scan scanned = scan_releases(start(good, bad), signature, focus_, trials_);
   result_.scan = std::move(scanned.factors);
-  return signature ? std::nullopt : scanned.first_bad;
+  return signature || !scanned.first_bad ? std::nullopt : std::optional(trials_.tried.at(*scanned.first_bad));
 }
 
-Conclusion Inquiry::run(const Signature& signature, const Side& good, const Side& bad) {
+Conclusion Inquiry::run(const Signature& signature, const Tried& good, const Tried& bad) {
   const SearchSpace space = start(good, bad);
   Conclusion conclusion = search_for_all(signature, space);
   look_inside_images(conclusion);
@@ -57,13 +60,13 @@ std::optional<SearchSpace> Inquiry::space_inside(const Culprit& image) {
   std::array<Lock, 2> locks;
   for (std::size_t side = 0; side < 2; ++side) {
     const auto resolved = bench_.resolve({points[side]});
-    if (std::holds_alternative<Unavailable>(resolved) || !trials_.latest.contains(points[side]))
+    if (std::holds_alternative<Unavailable>(resolved) || !trials_.tried.contains(points[side]))
       return std::nullopt;
     locks[side] = std::get<Lock>(resolved);
   }
   const auto space = [&] {
-    return space_between({locks[0], trials_.latest.at(points[0])}, {locks[1], trials_.latest.at(points[1])},
-                         bench_);
+    return space_between({locks[0], trials_.tried.at(points[0]).latest},
+                         {locks[1], trials_.tried.at(points[1]).latest}, bench_);
   };
   const std::set<std::string> loaded = space().loaded;
   std::set<std::string> exposed;
@@ -76,7 +79,9 @@ std::optional<SearchSpace> Inquiry::space_inside(const Culprit& image) {
   bench_.resolver().expose(exposed);
   for (std::size_t side = 0; side < 2; ++side) {
     for (const std::string& factor : exposed) locks[side].image.unnamed.erase(factor);
-    trials_.latest[point_of(locks[side])] = Trial(trials_.latest.at(points[side]));
+    Tried with_packages = trials_.tried.at(points[side]);
+    with_packages.lock = locks[side];
+    trials_.add(with_packages);
   }
   progress_.note(fmt::format("the growth comes with {}; looking at what it changes: {}", image.bad,
                              join({exposed.begin(), exposed.end()})));
@@ -87,11 +92,10 @@ void Inquiry::look_inside_images(Conclusion& conclusion) {
   std::vector<Culprit>& culprits = conclusion.culprits;
   const auto image = std::ranges::find(culprits, "image", &Culprit::factor);
   if (image == culprits.end()) return;
-  const auto signature =
-      find_signature(trials_.latest.at(image->good_side), trials_.latest.at(image->bad_side), focus_);
+  const auto signature = trials_.signature_between(image->finding, image->good_side, image->bad_side);
   const auto space = signature ? space_inside(*image) : std::nullopt;
   const auto python_of = [&](const Point& side) {
-    const auto& processes = trials_.latest.at(side).series.processes;
+    const auto& processes = trials_.tried.at(side).latest.series.processes;
     const auto newest = std::ranges::max_element(processes, {}, &ProcessSeries::python_version);
     return newest == processes.end() ? "" : newest->python_version;
   };
@@ -126,8 +130,7 @@ void Inquiry::follow_up(Conclusion& conclusion, const SearchSpace& space) {
   const SearchOptions& wishes = options_.search;
   for (Culprit& culprit : conclusion.culprits) {
     // Its own, since there may be several.
-    const auto signature =
-        find_signature(trials_.latest.at(culprit.good_side), trials_.latest.at(culprit.bad_side), focus_);
+    const auto signature = trials_.signature_between(culprit.finding, culprit.good_side, culprit.bad_side);
     if (culprit.factor == "rev") {
       name_own_commit(culprit, signature.value_or(Signature{}), signature.has_value(), *bench_.repository(),
                       trials_, progress_);
@@ -149,8 +152,8 @@ void Inquiry::follow_up(Conclusion& conclusion, const SearchSpace& space) {
 /// A card or a driver can only be varied together with the machine that has it.
 void Inquiry::mention_other_machines(Conclusion& conclusion) const {
   for (const Culprit& culprit : conclusion.culprits) {
-    const Origin& good = trials_.latest.at(culprit.good_side).series.origin;
-    const Origin& bad = trials_.latest.at(culprit.bad_side).series.origin;
+    const Origin& good = trials_.tried.at(culprit.good_side).latest.series.origin;
+    const Origin& bad = trials_.tried.at(culprit.bad_side).latest.series.origin;
     if (good.platform == bad.platform) continue;
     conclusion.reason +=
         fmt::format("; the two sides of {} ran on machines that differ in more: {} ({}) and {} ({})",
@@ -160,18 +163,20 @@ void Inquiry::mention_other_machines(Conclusion& conclusion) const {
 
 /// With its culprits reverted, the bad end may still be worse in another way, such as a leak beside a
 /// higher peak. Nothing is cleared until that is explained too.
-Conclusion Inquiry::search_for_all(const Signature& signature, SearchSpace space) {
+Conclusion Inquiry::search_for_all(const Signature& signature, const SearchSpace& ends) {
+  SearchSpace space = ends;
   Conclusion all = trials_.search(signature, space);
-  while (all.without_culprits && trials_.latest.contains(*all.without_culprits) &&
+  while (all.without_culprits && trials_.tried.contains(*all.without_culprits) &&
          *all.without_culprits != space.bad.point) {
     space.bad.point = *all.without_culprits;
-    const auto other = further_signature(trials_.latest.at(space.good.point),
-                                         trials_.latest.at(space.bad.point), signature, focus_);
-    if (!other) break;
-    Conclusion more = trials_.search(*other, space);
+    const auto rest = rest_at(space.bad.point, space.good.point, all, signature, trials_);
+    if (std::holds_alternative<Cured>(rest)) return all;
+    const auto* other = std::get_if<Signature>(&rest);
+    Conclusion more = other != nullptr ? trials_.search(*other, space) : Conclusion{};
     if (more.outcome != Outcome::found) {
-      all.reason += fmt::format(", but without that {} remains unexplained", describe_one(other->finding));
-      std::ranges::move(std::exchange(all.cleared, {}), std::back_inserter(all.not_tested));
+      all.reason +=
+          ", but without that " + (other != nullptr ? describe_one(other->finding) + " remains unexplained"
+                                                    : std::get<std::string>(rest));
       break;
     }
     const int earlier_groups = all.culprits.back().group;
@@ -180,10 +185,13 @@ Conclusion Inquiry::search_for_all(const Signature& signature, SearchSpace space
       all.culprits.push_back(culprit);
     }
     all.reason += fmt::format("; for {}, {}", describe_one(other->finding), more.reason);
-    all.cleared = more.cleared;
-    all.not_tested = more.not_tested;
+    std::erase_if(all.cleared,
+                  [&](const std::string& factor) { return std::ranges::count(more.cleared, factor) == 0; });
+    add_new(all.not_tested, more.not_tested);
+    for (const Culprit& culprit : all.culprits) std::erase(all.not_tested, culprit.factor);
     all.without_culprits = more.without_culprits;
   }
+  check_cleared(all, ends, trials_);
   return all;
 }
 

@@ -8,18 +8,16 @@ namespace membisect {
 /// Leads the searches from two ends that differ to a conclusion.
 class Inquiry {
  public:
-  /// `limits` are those of every trial. The evidence goes into `result`.
-  Inquiry(const BisectOptions& options, Limits limits, Bench& bench, BisectResult& result,
-          Progress& progress);
+  Inquiry(const SearchMeans& means, Trials& trials);
 
   /// Tries every release. Returns the first bad one, if the bad end itself is no worse than the good one.
-  std::optional<Witness> scan(const Side& good, const Side& bad);
+  std::optional<Tried> scan(const Tried& good, const Tried& bad);
 
-  Conclusion run(const Signature& signature, const Side& good, const Side& bad);
+  Conclusion run(const Signature& signature, const Tried& good, const Tried& bad);
 
  private:
-  SearchSpace start(const Side& good, const Side& bad);
-  Conclusion search_for_all(const Signature& signature, SearchSpace space);
+  SearchSpace start(const Tried& good, const Tried& bad);
+  Conclusion search_for_all(const Signature& signature, const SearchSpace& ends);
   std::optional<SearchSpace> space_inside(const Culprit& image);
   void look_inside_images(Conclusion& conclusion);
   void follow_up(Conclusion& conclusion, const SearchSpace& space);
@@ -30,7 +28,7 @@ class Inquiry {
   Bench& bench_;
   BisectResult& result_;
   Progress& progress_;
-  Trials trials_;
+  Trials& trials_;
 };
 
 }  // namespace membisect

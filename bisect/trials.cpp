@@ -5,16 +5,20 @@
 #include <algorithm>
 
 #include "bisect/evidence.hpp"
+#include "bisect/search/locus.hpp"
 #include "harness/system/interrupt.hpp"
 #include "harness/verdict/judge.hpp"
+#include "harness/verdict/steering.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
-std::string short_value(const Point& point, const std::string& factor) {
-  const std::string value = brief_value(point, factor);
-  return contains(value, " @ git+") ? value.substr(value.rfind('@') + 1, 12) : value;
+// A fault that shows in half of the runs hides from so many once in a thousand times.
+constexpr int flaky_runs = 10;
+
+bool is_usable(const Trial& trial) {
+  return is_measurement(trial.ending) && !steering_guess_in(trial.series);
 }
 
 /// What the search will ask after this trial, whichever way it goes.
@@ -32,14 +36,47 @@ std::vector<Request> requests_after(const Question& question, const SearchSpace&
 
 }  // namespace
 
-Trials::Trials(const BisectOptions& options, Limits limits, Bench& bench, BisectResult& result,
-               Progress& progress)
-    : good_label(options.good.label),
-      options_(options),
+Trials::Trials(const SearchMeans& means, Limits limits)
+    : good_label(means.options.good.label),
+      options_(means.options),
       limits_(std::move(limits)),
-      bench_(bench),
-      result_(result),
-      progress_(progress) {}
+      bench_(means.bench),
+      diagnostician_(means.diagnostician),
+      result_(means.result),
+      progress_(means.progress) {
+  limits_.trusts_guesses = true;
+}
+
+Comparison Trials::compare(Tried& good, Tried& bad, Comparison (*weigh)(const Sides&, const Focus&)) {
+  while (true) {
+    const Sides sides{good.runs, bad.runs, good.can_repeat && bad.can_repeat};
+    Comparison comparison = weigh(sides, focus());
+    if (const auto* difference = std::get_if<Difference>(&comparison)) bad.latest = bad.runs[difference->run];
+    const auto* again = std::get_if<RunAgain>(&comparison);
+    if (again == nullptr) return comparison;
+    std::vector<Tried*> behind;
+    std::vector<Wanted> wanted;
+    for (Tried* side : {&bad, &good}) {
+      if (std::ssize(side->runs) > sides.runs()) continue;
+      behind.push_back(side);
+      wanted.push_back({side->lock, limits_, options_.reuse(), side->label + ", again", sides.runs()});
+    }
+    const auto measured = bench_.measure_all(wanted);
+    for (std::size_t at = 0; at < behind.size(); ++at) {
+      Tried& side = *behind[at];
+      const auto* ran = std::get_if<Measured>(&measured[at]);
+      side.can_repeat = ran != nullptr && is_usable(ran->trial);
+      if (side.can_repeat) side.runs.push_back(ran->trial);
+      add_evidence(result_,
+                   {.environment = wanted[at].label,
+                    .result = side.can_repeat ? side.role : "skipped",
+                    .detail = ran != nullptr ? figures_in(ran->trial, options_.limits.step_loop)
+                                             : std::get<Unavailable>(measured[at]).why,
+                    .why = again->why},
+                   ran, progress_);
+    }
+  }
+}
 
 /// One of the two builds is wasted, so both must fit into the time of the trial.
 bool Trials::is_worth_building_ahead() const {
@@ -49,7 +86,7 @@ bool Trials::is_worth_building_ahead() const {
 Conclusion Trials::search(const Signature& signature, SearchSpace space) {
   progress_.note("following " + describe_one(signature.finding));
   for (Observation* end : {&space.good, &space.bad})
-    end->bytes = classify(signature, latest.at(end->point)).bytes;
+    end->bytes = classify_side(signature, tried.at(end->point)).bytes;
   std::vector<Answer> history;
   auto step = membisect::advance(space, history);
   for (; std::holds_alternative<NextTrial>(step); step = membisect::advance(space, history)) {
@@ -62,10 +99,12 @@ Conclusion Trials::search(const Signature& signature, SearchSpace space) {
         is_worth_building_ahead() ? requests_after(next.question, space, history) : std::vector<Request>{};
     for (const Run& ran : run(questions, space, next.remaining, ahead))
       history.push_back(
-          {ran.question,
-           observe(ran, signature, ran.question == next.question ? next.why : "confirms the bad side")});
+          {ran.question, observe(ran, signature, space,
+                                 ran.question == next.question ? next.why : "confirms the bad side")});
   }
   auto& conclusion = std::get<Conclusion>(step);
+  if (signature.is_flaky || has_seen_flakiness_)
+    conclusion.reason += fmt::format("; it shows in only some runs, so a good answer took {}", flaky_runs);
   for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
     for (Culprit& change : *changes) change.finding = signature.finding;
   }
@@ -78,7 +117,7 @@ std::vector<Trials::Run> Trials::run(const std::vector<Question>& questions, con
   std::vector<Wanted> wanted;
   std::vector<std::size_t> places;
   for (const Question& question : questions) {
-    Run& ran = runs.emplace_back(Run{question, label_of(question.request.target, space)});
+    Run& ran = runs.emplace_back(Run{question, label_of(question.request.target, space, good_label)});
     const auto resolved =
         resolve_instead ? resolve_instead(question.request) : bench_.resolve(question.request);
     if (const auto* refused = std::get_if<Unavailable>(&resolved)) {
@@ -87,10 +126,10 @@ std::vector<Trials::Run> Trials::run(const std::vector<Question>& questions, con
     }
     ran.lock = std::get<Lock>(resolved);
     const Point point = point_of(*ran.lock);
-    ran.name = label_of(point, space) + (question.confirming ? ", to confirm" : "");
-    ran.is_new = question.confirming || !latest.contains(point);
+    ran.name = label_of(point, space, good_label) + (question.confirming ? ", to confirm" : "");
+    ran.is_new = question.confirming || !tried.contains(point);
     if (!ran.is_new) {
-      ran.measured = Measured{latest.at(point), true};
+      ran.measured = Measured{tried.at(point).latest, true};
       continue;
     }
     places.push_back(runs.size() - 1);
@@ -103,7 +142,8 @@ std::vector<Trials::Run> Trials::run(const std::vector<Question>& questions, con
   for (const Request& request : next) {
     const auto resolved = bench_.resolve(request);
     if (const auto* lock = std::get_if<Lock>(&resolved))
-      ahead.push_back({.lock = *lock, .label = label_of(point_of(*lock), space) + ", in case it is next"});
+      ahead.push_back(
+          {.lock = *lock, .label = label_of(point_of(*lock), space, good_label) + ", in case it is next"});
   }
   const bool times_a_build = ahead.empty() && wanted.size() == 1 && !bench_.is_built(wanted[0].lock);
   const Seconds started = monotonic_seconds();
@@ -112,7 +152,11 @@ std::vector<Trials::Run> Trials::run(const std::vector<Question>& questions, con
     const Run& ran = runs[places[at]];
     const auto* done = std::get_if<Measured>(&(runs[places[at]].measured = std::move(measured[at])));
     if (done == nullptr) continue;
-    latest[point_of(*ran.lock)] = done->trial;
+    const Point point = point_of(*ran.lock);
+    Tried& side =
+        tried.try_emplace(point, Tried{*ran.lock, label_of(point, space, good_label)}).first->second;
+    side.latest = done->trial;
+    if (is_usable(done->trial)) side.runs.push_back(done->trial);
     if (done->cached) continue;
     last_run_ = done->trial.seconds;
     if (times_a_build) last_build_ = monotonic_seconds() - started - last_run_;
@@ -120,21 +164,63 @@ std::vector<Trials::Run> Trials::run(const std::vector<Question>& questions, con
   return runs;
 }
 
-Observation Trials::observe(const Run& ran, const Signature& signature, const std::string& why) {
+std::optional<Diagnosis> Trials::survey(const Finding& like, const Tried& side) {
+  return options_.diagnose ? diagnostician_.survey(like, side.patient()) : std::nullopt;
+}
+
+std::optional<Signature> Trials::signature_between(const Finding& known, const Point& good,
+                                                   const Point& bad) const {
+  const Trial& lower = tried.at(good).latest;
+  const Trial& upper = tried.at(bad).latest;
+  if (!is_usable(lower) || !is_usable(upper)) return std::nullopt;
+  return signature_like(known, lower, upper, options_.limits.step_loop);
+}
+
+Classification Trials::classify_side(const Signature& signature, const Tried& side) {
+  Classification whole = classify(signature, side.latest);
+  if (!signature.locus || !whole.is_measured) return whole;
+  const auto diagnosis = survey(signature.finding, side);
+  if (!diagnosis) return {.detail = "a second run did not show at which lines its memory is"};
+  return classify_at(*signature.locus, bytes_at(*signature.locus, *diagnosis));
+}
+
+Observation Trials::observe(const Run& ran, const Signature& signature, const SearchSpace& space,
+                            const std::string& why) {
+  Observation seen = observe_once(ran, signature, why);
+  if (seen.result != Result::good || !ran.is_new) return seen;
+  int runs = ran.question.confirming ? affordable_runs(tried.at(seen.point).latest.seconds, 2, 6) : 1;
+  if (signature.is_flaky || has_seen_flakiness_) runs = flaky_runs;
+  for (; runs > 1; --runs) {
+    Observation again = observe_once(run({{ran.question.request, true}}, space, runs).at(0), signature,
+                                     "a fault may not show in every run");
+    if (again.result == Result::good) continue;
+    has_seen_flakiness_ = has_seen_flakiness_ || again.result == Result::bad;
+    return again;
+  }
+  return seen;
+}
+
+Observation Trials::observe_once(const Run& ran, const Signature& signature, const std::string& why) {
   const Point point = ran.lock ? point_of(*ran.lock) : ran.question.request.target;
   const auto* measured = std::get_if<Measured>(&ran.measured);
-  Classification seen = measured != nullptr
-                            ? classify(signature, measured->trial)
-                            : Classification{.detail = std::get<Unavailable>(ran.measured).why};
+  Classification seen;
+  if (measured != nullptr) {
+    Tried& side = tried.at(point);
+    side.latest = measured->trial;
+    seen = classify_side(signature, side);
+    side.was_good = seen.result == Result::good;
+  } else {
+    seen.detail = std::get<Unavailable>(ran.measured).why;
+  }
   if (measured != nullptr && measured->trial.ending == Ending::crash)
     seen.detail += ": " + last_lines(measured->trial.log_tail, 1);
-  if (ran.is_new)
+  if (ran.is_new || signature.locus)
     add_evidence(result_,
                  {.environment = ran.name,
                   .result = std::string(name_of(seen.result)),
                   .detail = seen.detail,
                   .why = why},
-                 measured, progress_);
+                 ran.is_new ? measured : nullptr, progress_);
   return {point, seen.result, seen.bytes};
 }
 
@@ -146,38 +232,19 @@ Result Trials::observe_as_no_worse(const Run& ran) {
   const Result result = judgement.verdict == Verdict::flat || judgement.verdict == Verdict::grows
                             ? Result::good
                             : Result::skipped;
-  if (ran.is_new)
-    add_evidence(result_, {ran.name, std::string(name_of(result)), judgement.reason}, measured, progress_);
+  if (ran.is_new) {
+    add_evidence(result_,
+                 {ran.name, std::string(name_of(result)),
+                  measured != nullptr ? figures_in(measured->trial, limits_.step_loop) : judgement.reason},
+                 measured, progress_);
+  }
   return result;
 }
 
 Observation Trials::try_out(const Request& request, const Signature& signature, const SearchSpace& space,
                             const std::string& why) {
   if (options_.search.explains) progress_.note("  next: " + why);
-  return observe(run({{request}}, space, 1).at(0), signature, why);
-}
-
-/// Names a point by how it differs from the good end.
-std::string Trials::label_of(const Point& point, const SearchSpace& space) const {
-  constexpr std::size_t most_named = 3;
-  std::vector<std::string> factors = differing_factors(point, space.good.point);
-  // What only environments in between have, such as setuptools, would make a poor name.
-  const auto is_extra = [&](const std::string& factor) {
-    return !space.good.point.contains(factor) && !space.bad.point.contains(factor);
-  };
-  if (std::ranges::all_of(factors, is_extra)) return good_label;
-  const auto is_leading = [&](const std::string& factor) {
-    return std::ranges::count(space.leading, factor) > 0;
-  };
-  const auto leading =
-      static_cast<std::size_t>(std::ranges::stable_partition(factors, is_leading).begin() - factors.begin());
-  const std::size_t named = std::min(most_named, leading == 0 ? factors.size() : leading);
-  std::vector<std::string> parts;
-  parts.reserve(named);
-  for (std::size_t at = 0; at < named; ++at)
-    parts.push_back(factors[at] + " " + short_value(point, factors[at]));
-  const auto others = static_cast<long long>(factors.size() - named);
-  return join(parts) + (others == 0 ? "" : " and " + counted(others, "other change"));
+  return observe(run({{request}}, space, 1).at(0), signature, space, why);
 }
 
 }  // namespace membisect

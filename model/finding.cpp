@@ -9,12 +9,14 @@ namespace {
 std::string amount_of(const Finding& finding) {
   const std::string size = format_size(finding.bytes);
   if (finding.kind == Kind::peak)
-    return (finding.bytes == finding.demand ? "peak of " : "peak higher by ") + size;
+    return (finding.bytes == finding.demand ? "peak of " : "peak higher by ") +
+           (finding.is_lower_bound ? "at least " + size : size);
   if (finding.shape == Shape::sawtooth)
     return fmt::format("{} of up to {}", finding.kind == Kind::garbage ? "pile of garbage" : "accumulation",
                        size);
   if (!finding.is_climbing()) {
     if (finding.kind == Kind::fragmentation) return "fragmentation of " + size;
+    if (finding.shape == Shape::unsettled) return "rise of " + size + " that has not settled";
     return fmt::format("{} of {}", finding.shape == Shape::jump ? "one-off rise" : "levelled-off rise", size);
   }
   return fmt::format("{} of {} per {}",
@@ -37,7 +39,7 @@ std::string_view name_of(Kind kind) {
 }
 
 std::string_view name_of(Shape shape) {
-  return std::array{"linear", "plateau", "jump", "sawtooth"}.at(static_cast<std::size_t>(shape));
+  return std::array{"linear", "plateau", "jump", "sawtooth", "unsettled"}.at(static_cast<std::size_t>(shape));
 }
 
 std::string describe_one(const Finding& finding) {

@@ -28,6 +28,11 @@ inline constexpr std::array all_metrics{Metric::cuda_allocated, Metric::cuda_res
 
 constexpr bool is_on_device(Metric metric) { return metric <= Metric::cuda_external; }
 
+/// Such a metric is exact, and repeats if the program does.
+constexpr bool counts_live_bytes(Metric metric) {
+  return metric == Metric::cuda_allocated || metric == Metric::cpu_tensors || metric == Metric::host_heap;
+}
+
 /// Such a metric's growth is fragmentation.
 constexpr bool is_reserve(Metric metric) {
   return metric == Metric::cuda_reserved || metric == Metric::host_reserved;
@@ -40,7 +45,13 @@ constexpr bool includes(Metric whole, Metric part) {
 }
 
 enum class Kind : std::uint8_t { leak, accumulation, garbage, fragmentation, peak };
-enum class Shape : std::uint8_t { linear, plateau, jump, sawtooth };
+enum class Shape : std::uint8_t {
+  linear,
+  plateau,
+  jump,
+  sawtooth,
+  unsettled,  // it has not stopped, and may or may not have a bound
+};
 
 std::string_view name_of(Metric metric);
 std::string_view name_of(Kind kind);
@@ -57,9 +68,11 @@ enum class HolderKind : std::uint8_t { object, graph, cycle, native, request, pr
 struct Holder {
   HolderKind kind = HolderKind::object;
   std::string text;
+  std::vector<std::string> packages;  // of the function and the classes through which it is reached
 };
 
-/// A stretch of a loop in which a finding shows clearly, for a diagnostic run to look at.
+/// A stretch in which a finding shows clearly, for a diagnostic run to look at. It lies between two steps, or
+/// where there is no loop, between the moments at which the metric first reached two levels.
 struct Window {
   std::int64_t first = 0;
   std::int64_t last = 0;
@@ -97,8 +110,10 @@ struct Finding {
   double processes_per_step = 0;
   std::vector<Reading> curve;  // over steps, or else milliseconds
   std::optional<Window> window;
-  Bytes demand = 0;  // of a peak: all that the process needed
+  Bytes demand = 0;             // of a peak: all that the process needed
+  bool is_lower_bound = false;  // it ran out of memory on the way
   std::optional<Forecast> forecast;
+  bool is_outside_python = false;
 
   std::string site;
   std::string code;    // the text of that line

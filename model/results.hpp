@@ -137,7 +137,7 @@ struct Conclusion {
 /// One line of a bisect's evidence.
 struct TrialSummary {
   std::string environment;
-  std::string result;  // "good", "bad" or "skipped"
+  std::string result;  // "good", "bad", "skipped", "good end", "bad end" or "repeat"
   std::string detail;
   std::optional<std::int64_t> trial;
   bool cached = false;
@@ -182,6 +182,12 @@ struct Reproducer {
   [[nodiscard]] bool is_verified() const { return bad && bad->has_passed && (!good || good->has_passed); }
 };
 
+/// Those of a bisect's trials that were stopped early.
+struct BriefTrials {
+  int count = 0;
+  std::int64_t steps = 0;
+};
+
 struct BisectResult {
   Conclusion conclusion;
   std::optional<Finding> finding;
@@ -191,6 +197,8 @@ struct BisectResult {
   int trials_cached = 0;
   int diagnostic_runs = 0;
   std::optional<std::int64_t> steps;
+  std::optional<BriefTrials> brief;
+  std::map<std::string, std::map<Metric, Bytes>> peaks;  // of the ends, "good" and "bad"
   Seconds seconds = 0;
   std::string log_tail;  // of an end that broke
   std::filesystem::path log;

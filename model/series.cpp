@@ -16,6 +16,11 @@ std::string_view Series::measured_on() const {
              : "cpu";
 }
 
+bool Series::used_virtual_gpu() const {
+  return virtual_reads &&
+         std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.cards.empty(); });
+}
+
 std::string Loop::place() const { return path + ":" + std::to_string(line); }
 
 std::string Loop::identity() const { return kind == LoopKind::user ? place() : path + ":" + function; }

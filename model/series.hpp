@@ -15,8 +15,11 @@ enum class LoopKind : std::uint8_t {
   user,     // in the program's own code
   library,  // in a known trainer
   call,     // the calls of a library's function, such as backward, standing in for a loop that is not seen
-  clock,    // the milliseconds of a program that is not Python
+  clock,    // the milliseconds of a stretch that no loop covers
 };
+
+/// What the source does with the containers that a loop adds to.
+enum class Gathering : std::uint8_t { unknown, used, unused };
 
 struct Loop {
   LoopKind kind = LoopKind::user;
@@ -25,6 +28,7 @@ struct Loop {
   std::int64_t line = 0;
   std::int64_t iterations = 0;  // over all its entries
   std::int64_t parent = -1;     // the loop that was running when this one first did
+  Gathering gathering = Gathering::unknown;
 
   [[nodiscard]] std::string place() const;
 
@@ -75,6 +79,7 @@ struct Sample {
   Bytes collected_heap = 0;
   Bytes collected_on_devices = 0;
   Bytes pinned = unmeasured;
+  Seconds busy = unmeasured;  // the processor time so far
   std::vector<DeviceSample> devices;
 
   [[nodiscard]] const DeviceSample* device(std::int64_t index) const;
@@ -100,11 +105,14 @@ struct Guess {
   std::string function;
   std::int64_t count = 0;
   bool may_steer = false;
+  std::string inside;  // the function's line, if it is a library's
 };
 
 struct VirtualReads {
   std::int64_t exact = 0;
   std::vector<Guess> guessed;
+  std::string with_other_guesses;  // how the program then behaved otherwise, if it did
+  Bytes peak_with_other_guesses = 0;
 };
 
 /// An allocation that failed.
@@ -162,6 +170,7 @@ struct TreeSample {
   Bytes private_pss = 0;  // without the pages of files
   Bytes mapped = 0;
   std::int64_t processes = 0;
+  Bytes shared = unmeasured;  // whether or not a process has it mapped
 };
 
 /// What the trial had at its disposal.
@@ -195,6 +204,7 @@ struct Series {
 
   /// "cpu", "gpu" or "virtual-gpu".
   [[nodiscard]] std::string_view measured_on() const;
+  [[nodiscard]] bool used_virtual_gpu() const;
 };
 
 }  // namespace membisect

@@ -47,6 +47,9 @@ struct Script {
   bool is_probed = true;
 };
 
+/// How long a trial is watched at most, when it is to be stopped once it is settled.
+constexpr Seconds longest_watch = 600;
+
 /// How much of the workload to watch. With none of these set, all of it.
 struct Limits {
   std::optional<std::int64_t> steps;
@@ -58,6 +61,7 @@ struct Limits {
   std::optional<Bytes> memory;
   std::string diagnosis;  // makes it a diagnostic run, with this plan
   Script script;
+  bool trusts_guesses = false;  // of a virtual GPU, as other trials have shown that they do not steer
 };
 
 /// One run of the workload in one environment.

@@ -88,14 +88,25 @@ Json json_of(const std::map<std::string, Library>& libraries) {
   return all;
 }
 
+Json json_of(const std::map<Metric, Bytes>& peaks) {
+  Json json;
+  for (const Metric metric : all_metrics)
+    json[std::string(name_of(metric))] = peaks.contains(metric) ? Json(peaks.at(metric)) : Json();
+  return json;
+}
+
 Json json_of(const VirtualReads& reads) {
   Json guessed = Json::array();
   for (const Guess& guess : reads.guessed)
     guessed.push_back({{"site", or_null(guess.site)},
                        {"function", guess.function},
+                       {"inside", or_null(guess.inside)},
                        {"count", guess.count},
                        {"may_steer", guess.may_steer}});
-  return {{"exact", reads.exact}, {"guessed", guessed}};
+  return {{"exact", reads.exact},
+          {"guessed", guessed},
+          {"peak_with_other_guesses",
+           reads.peak_with_other_guesses > 0 ? Json(reads.peak_with_other_guesses) : Json()}};
 }
 
 }  // namespace
@@ -210,11 +221,6 @@ std::string document_of(const RunResult& result, const std::string& label, const
   const Judgement& judgement = result.judgement;
   Json findings = Json::array();
   for (const Finding& finding : judgement.findings) findings.push_back(json_of_finding(finding));
-  Json peaks;
-  for (const Metric metric : all_metrics) {
-    peaks[std::string(name_of(metric))] =
-        judgement.peaks.contains(metric) ? Json(judgement.peaks.at(metric)) : Json();
-  }
   const Trial& trial = result.trial;
   return dumped(
       {{"schema", json_schema},
@@ -222,7 +228,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
        {"verdict", name_of(judgement.verdict)},
        {"reason", judgement.reason},
        {"findings", findings},
-       {"peaks", peaks},
+       {"peaks", json_of(judgement.peaks)},
        {"diagnostic_runs", result.diagnostic_runs},
        {"import_bytes", or_null(judgement.import_bytes)},
        {"observed",
@@ -245,6 +251,8 @@ std::string document_of(const RunResult& result, const std::string& label, const
 std::string document_of(const BisectResult& result, const std::string& good_label,
                         const std::string& bad_label, const Workload& workload) {
   const Conclusion& conclusion = result.conclusion;
+  Json peaks{{"good", nullptr}, {"bad", nullptr}};
+  for (const auto& [end, figures] : result.peaks) peaks[end] = json_of(figures);
   Json evidence = Json::array();
   for (const TrialSummary& line : result.evidence) {
     evidence.push_back({{"environment", line.environment},
@@ -270,6 +278,9 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                  {"trials_cached", result.trials_cached},
                  {"diagnostic_runs", result.diagnostic_runs},
                  {"steps", or_null(result.steps)},
+                 {"brief_trials", result.brief ? result.brief->count : 0},
+                 {"brief_steps", result.brief ? Json(result.brief->steps) : Json()},
+                 {"peaks", peaks},
                  {"seconds", rounded(result.seconds)},
                  {"bundle", nullptr},
                  {"good", json_of_environment(result.good, good_label)},

@@ -11,28 +11,31 @@ namespace membisect {
 namespace {
 
 struct KnownHolder {
-  std::string_view name;
+  std::string_view package;  // whose object or function it must be in
+  std::string_view name;     // without a package, its type
   std::string_view remedy;
 };
 
 constexpr std::array known_holders{
     KnownHolder{
-        "itertools.cycle",
+        "", "itertools.cycle",
         "itertools.cycle keeps every item for its next pass; iterate the loader afresh in a loop instead"},
-    KnownHolder{"._models'",
+    KnownHolder{"accelerate", "._models'",
                 "the accelerator keeps every model that it prepares; prepare one and reuse it, or call "
                 "free_memory()"},
-    KnownHolder{"in evaluation_loop()",
+    KnownHolder{"transformers", "in evaluation_loop()",
                 "the Trainer gathers all outputs for every sample; return only the logits from compute_loss, "
                 "or set preprocess_logits_for_metrics or batch_eval_metrics"},
-    KnownHolder{"_hooks", "a hook is added in each step; register it once, or remove() its handle"},
-    KnownHolder{"_lru_cache_wrapper",
+    KnownHolder{"torch", "_hooks'", "a hook is added in each step; register it once, or remove() its handle"},
+    KnownHolder{"", "functools._lru_cache_wrapper",
                 "the cache keeps its arguments and results; give it a maxsize, or a key that repeats"},
 };
 
 std::string_view by_holder(const Finding& finding, const Holder& holder) {
-  const auto* known = std::ranges::find_if(
-      known_holders, [&](const KnownHolder& one) { return contains(holder.text, one.name); });
+  const auto* known = std::ranges::find_if(known_holders, [&](const KnownHolder& one) {
+    if (one.package.empty()) return holder.text.starts_with(one.name);
+    return contains(holder.text, one.name) && std::ranges::count(holder.packages, one.package) > 0;
+  });
   if (known != known_holders.end()) return known->remedy;
   switch (holder.kind) {
     case HolderKind::graph:

@@ -110,11 +110,10 @@ void add_follow_ups(Rows& rows, const Json& change) {
     rows.add("", "no commit: " + why);
   if (const Json newest = change.value("newest", Json()); newest.is_object()) {
     const Json& cured = newest["cured"];
-    rows.add("", fmt::format("{} in {}, the newest release that installs",
-                             cured.is_null() ? "it could not be tested"
-                             : cured == true ? "cured"
-                                             : "not cured",
-                             text_at(newest, "version")));
+    rows.add("", fmt::format("the newest release that installs, {}, {}", text_at(newest, "version"),
+                             cured.is_null() ? "could not be tested"
+                             : cured == true ? "does not have it"
+                                             : "still has it"));
   }
 }
 
@@ -198,6 +197,10 @@ void add_gpus(Rows& rows, const Json& document) {
           "these figures are a prediction; of the values read from the card, {} were exact and {} guessed{}",
           reads["exact"].get<long long>(), guessed,
           places.empty() ? "" : ", at " + abridged({places.begin(), places.end()})));
+  const Json other = reads.value("peak_with_other_guesses", Json());
+  const Json own = document["peaks"]["cuda.allocated"];
+  if (other.is_number() && own.is_number() && other.get<Bytes>() >= own.get<Bytes>() + mib)
+    rows.add("", "with other guesses, cuda.allocated peaked at " + format_size(other));
 }
 
 void add_reproducer(Rows& rows, const Json& made) {
@@ -233,11 +236,14 @@ std::string bisect_text(const Json& document) {
   rows.add("Cleared", abridged(list("cleared")));
   rows.add("Untested", abridged(list("not_tested")));
   const int cached = document["trials_cached"];
+  const int brief = document.value("brief_trials", 0);
   rows.add("Evidence",
-           fmt::format("{}{}{}, {}", counted(document["trials"].get<int>() + cached, "trial"),
-                       document["steps"].is_number() ? " of " + counted(document["steps"], "step") : "",
-                       cached > 0 ? fmt::format(" ({} stored)", cached) : "",
-                       format_duration(document["seconds"])));
+           fmt::format(
+               "{}{}{}{}, {}", counted(document["trials"].get<int>() + cached, "trial"),
+               document["steps"].is_number() ? " of " + counted(document["steps"], "step") : "",
+               brief > 0 ? fmt::format(", {} of them stopped after {}", brief, document["brief_steps"].dump())
+                         : "",
+               cached > 0 ? fmt::format(" ({} stored)", cached) : "", format_duration(document["seconds"])));
   add_reproducer(rows, document.value("reproducer", Json::object()));
   add_log(rows, document);
   return rows.text();

@@ -98,9 +98,7 @@ class RecordingShrinker {
     const Terms terms{(best_.bad - best_.good) / 8,
                       std::clamp(deadline_ - monotonic_seconds(), 0.1, timeout_)};
     const auto sighting = tester_.test({program}, terms)[0];
-    const bool is_steeper = sighting && symptom_.course() == Course::climb && best_.bad > 0 &&
-                            sighting->bad > most_steepening * best_.bad;
-    if (!sighting || is_steeper) return false;
+    if (!sighting) return false;
     chosen_ = chosen;
     best_ = *sighting;
     timeout_ = 5 + 4 * best_.seconds;

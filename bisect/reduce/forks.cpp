@@ -16,7 +16,7 @@
 #include "harness/system/process_tree.hpp"
 #include "harness/trial/local_trial.hpp"
 #include "harness/trial/monitor.hpp"
-#include "harness/verdict/cards.hpp"
+#include "harness/verdict/steering.hpp"
 #include "model/text.hpp"
 
 namespace membisect {

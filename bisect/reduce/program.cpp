@@ -31,19 +31,20 @@ std::vector<const Series*> series_of(const Exhibit& exhibit) {
   return all;
 }
 
-std::set<std::string> own_sources(const Exhibit& exhibit) {
+std::set<std::string> own_sources(const Exhibit& exhibit, const fs::path& folder) {
   std::set<std::string> paths;
   for (const Series* series : series_of(exhibit)) {
     for (const std::string& input : series->inputs) {
-      if (input.ends_with(".py") && !is_installed(input)) paths.insert(input);
+      // A module that a library wrote during the trial is gone with it.
+      if (input.ends_with(".py") && !is_installed(input) && fs::exists(folder / input)) paths.insert(input);
     }
   }
   return paths;
 }
 
-std::set<std::string> own_packages(const Exhibit& exhibit) {
+std::set<std::string> own_packages(const Exhibit& exhibit, const fs::path& folder) {
   std::set<std::string> names;
-  for (const std::string& path : own_sources(exhibit)) {
+  for (const std::string& path : own_sources(exhibit, folder)) {
     const fs::path dotted = fs::path(path).replace_extension();
     for (const fs::path& part : dotted) {
       for (const Series* series : series_of(exhibit)) {
@@ -169,7 +170,7 @@ void begin_each_step_with(Node& code, const std::string& line) {
 
 LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
                            const ScriptRunner& interpreter) {
-  const std::set<std::string> sources = own_sources(exhibit);
+  const std::set<std::string> sources = own_sources(exhibit, workload.folder);
   const Invocation invocation = invocation_of(workload, sources);
   Words paths{invocation.main};
   std::ranges::remove_copy(sources, std::back_inserter(paths), invocation.main);
@@ -190,8 +191,8 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   for (std::size_t at = 0; at < paths.size(); ++at)
     mark(modules.emplace_back(python::Module{paths[at], python::tree_from(trees[at])}), exhibit.finding.site,
          loop ? loop->loop->place() : "");
-  Program& program =
-      loaded.program = {python::merged(std::move(modules), own_packages(exhibit)), invocation.launcher};
+  Program& program = loaded.program = {
+      python::merged(std::move(modules), own_packages(exhibit, workload.folder)), invocation.launcher};
   program.command.emplace_back(Script::name);
   // Those that differ between the sides must stay outside.
   if (contains(join(invocation.arguments), "{")) {
@@ -203,9 +204,9 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   return loaded;
 }
 
-std::vector<std::string> libraries_of(const Exhibit& exhibit) {
+std::vector<std::string> libraries_of(const Workload& workload, const Exhibit& exhibit) {
   Words names;
-  std::ranges::set_difference(exhibit.bad.trial.series.direct_imports, own_packages(exhibit),
+  std::ranges::set_difference(exhibit.bad.trial.series.direct_imports, own_packages(exhibit, workload.folder),
                               std::back_inserter(names));
   return names;
 }

@@ -33,7 +33,7 @@ using ScriptRunner = std::function<std::string(const std::string& source)>;
 LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit, const ScriptRunner& interpreter);
 
 /// The libraries that those modules import.
-std::vector<std::string> libraries_of(const Exhibit& exhibit);
+std::vector<std::string> libraries_of(const Workload& workload, const Exhibit& exhibit);
 
 /// The same program on fewer ranks than its launcher starts, the fewest first.
 std::vector<Program> with_fewer_ranks(const Program& program);

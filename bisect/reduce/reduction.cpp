@@ -68,7 +68,7 @@ class Reduction {
         stages_(exhibit, workload, options.confines, bench, progress),
         memory_(memory_file_of(exhibit, workload, options)),
         tester_(symptom_, stages_, memory_, base_),
-        verifier_(exhibit, symptom_, options.secrets, base_, bench),
+        verifier_(exhibit, symptom_, options.secrets, base_, started_ + options.budget, bench),
         disguise_(options.secrets, values_set_by(exhibit)) {}
 
   Reproducer run() {

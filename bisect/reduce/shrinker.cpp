@@ -96,12 +96,6 @@ void Shrinker::adopt(Draft draft, const Sighting& sighting) {
   keep_({best_.program, sighting_});
 }
 
-/// With no good side to show it, a climb that has become steeper is one of the reducer's own making.
-bool Shrinker::is_acceptable(const std::optional<Sighting>& sighting) const {
-  return sighting && (symptom_.has_good_side() || symptom_.course() != Course::climb ||
-                      sighting->bad < most_steepening * sighting_.bad);
-}
-
 void Shrinker::observe() {
   if (!has_time() || std::exchange(is_observed_, true)) return;
   Program program = best_.program;
@@ -206,19 +200,19 @@ void Shrinker::try_next(Moves& waiting) {
   const auto answers = tester_.test(programs, terms());
   std::ptrdiff_t winner = -1;
   for (std::ptrdiff_t at = 0; at < std::ssize(answers); ++at) {
-    if (is_acceptable(answers[at]) && (is_chain || winner < 0)) winner = at;
+    if (answers[at] && (is_chain || winner < 0)) winner = at;
   }
   waiting.insert(waiting.begin(), passed_over.begin(), passed_over.end());
   for (auto at = std::ssize(answers) - 1; at >= 0; --at) {
     if (is_chain ? at <= winner : at == winner) continue;
-    if (is_chain ? at > winner + 1 : is_acceptable(answers[at])) {
+    if (is_chain ? at > winner + 1 : answers[at].has_value()) {
       waiting.push_front(std::move(moves[at]));
     } else {
       failed_.insert(changes[at]);
       halve(moves[at], waiting);
     }
   }
-  is_lucky_ = !answers.empty() && is_acceptable(answers.back()) && is_acceptable(answers[0]);
+  is_lucky_ = !answers.empty() && answers.back() && answers[0];
   if (winner >= 0) adopt(std::move(drafts[winner]), *answers[winner]);
 }
 
@@ -233,8 +227,8 @@ bool Shrinker::apply(std::initializer_list<python::Pass> passes) {
 bool Shrinker::try_instead(const Program& program) {
   if (!has_time()) return false;
   const auto answer = tester_.test({program}, terms())[0];
-  if (is_acceptable(answer)) adopt(Draft(program), *answer);
-  return is_acceptable(answer);
+  if (answer) adopt(Draft(program), *answer);
+  return answer.has_value();
 }
 
 /// Tries to do without what is not in the code: ranks, the working folder, and for a peak the steps.

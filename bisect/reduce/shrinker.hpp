@@ -59,7 +59,6 @@ class Shrinker {
   bool apply_real_values();
   void loosen();
   bool try_instead(const Program& program);
-  [[nodiscard]] bool is_acceptable(const std::optional<Sighting>& sighting) const;
   [[nodiscard]] bool has_time() const;
   [[nodiscard]] Terms terms(double patience = 1) const;
   void adopt(Draft draft, const Sighting& sighting);

@@ -33,7 +33,8 @@ Stage* Stages::forks_for(Purpose purpose) {
   }
   return (forks_[purpose] = forking_stage(
               {workload_, lock, *built, cards_.contains(asked) ? cards_.at(asked) : std::vector<RealCard>{},
-               workload_.recording.empty() ? libraries_of(exhibit_) : std::vector<std::string>{"torch"},
+               workload_.recording.empty() ? libraries_of(workload_, exhibit_)
+                                           : std::vector<std::string>{"torch"},
                purpose == Purpose::diagnosis ? plan_for(exhibit_.finding) : "", confines_}))
       .get();
 }

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "bisect/search/signature.hpp"
+#include "bisect/search/differences.hpp"
 #include "harness/diagnosis/plan.hpp"
-#include "harness/verdict/cards.hpp"
 #include "harness/verdict/exhaustion.hpp"
 #include "harness/verdict/judge.hpp"
 #include "harness/verdict/releases.hpp"
+#include "harness/verdict/steering.hpp"
+#include "model/text.hpp"
 
 namespace membisect {
 namespace {
@@ -48,6 +49,19 @@ double climb_in(const Trial& trial, const std::string& loop) {
 std::string_view type_of(const Holder& holder) {
   return std::string_view(holder.text)
       .substr(0, holder.kind == HolderKind::object ? holder.text.find(' ') : 0);
+}
+
+/// "kept" for "list 'lib.kept'", and nothing for a plain variable.
+std::string_view attribute_of(const Holder& holder) {
+  const auto parts = split(holder.text, '\'');
+  const std::size_t dot = parts.size() < 2 ? std::string_view::npos : parts[1].rfind('.');
+  return dot == std::string_view::npos ? "" : parts[1].substr(dot + 1, parts[1].find('[', dot) - dot - 1);
+}
+
+bool is_same_holder(const Holder& was, const Holder& is) {
+  return is.kind == was.kind && type_of(is) == type_of(was) &&
+         (was.kind != HolderKind::object || attribute_of(was).empty() || attribute_of(is).empty() ||
+          attribute_of(was) == attribute_of(is));
 }
 
 }  // namespace
@@ -118,6 +132,10 @@ std::optional<Symptom::Seen> Symptom::on_bad_side(const Trial& bad, const std::s
   if (course_ == Course::peak && !has_good_side_ && ran_out != ran_out_) return std::nullopt;
   auto seen = figure_in(bad, loop);
   if (!seen || !is_clear(seen->sighting.bad, seen->sighting.steps, least)) return std::nullopt;
+  // A figure above the workload's is of the reducer's own making, as when it deletes a clean-up.
+  const double most = (counts_live_bytes(original_.metric) ? 1.15 : 3) * level_;
+  if (level_ > 0 && !ran_out_ && seen->sighting.bad > most + (course_ == Course::peak ? mib : 0))
+    return std::nullopt;
   if (course_ != Course::peak && 5 * seen->sighting.steps < 4 * steps && !ran_out) return std::nullopt;
   return seen;
 }
@@ -126,7 +144,9 @@ std::optional<double> Symptom::on_good_side(const Trial& good, const Trial& bad,
                                             const std::string& loop, double least) const {
   if (!ran_as_asked(good.ending) || steering_guess_in(good.series)) return std::nullopt;
   const auto signature =
-      find_signature(good, bad, {original_.metric, loop, course_ == Course::peak ? clear_ : 0});
+      course_ == Course::climb
+          ? signature_like(seen.finding, good, bad, loop)
+          : find_signature(good, bad, {original_.metric, loop, course_ == Course::peak ? clear_ : 0});
   if (!signature || course_of(signature->finding) != course_) return std::nullopt;
   const double gap = signature->bad_level - signature->good_level;
   if (!is_clear(gap, seen.sighting.steps, least)) return std::nullopt;
@@ -138,16 +158,20 @@ std::optional<double> Symptom::on_good_side(const Trial& good, const Trial& bad,
 }
 
 bool Symptom::has_same_cause(const Trial& diagnostic, Finding finding, const std::set<int>& lines) const {
+  const auto is_among_lines = [&](const std::string& site) {
+    const std::size_t colon = site.rfind(':');
+    return colon != std::string::npos && lines.contains(std::stoi(site.substr(colon + 1)));
+  };
+  bool has_share = false;
   for (const ProcessSeries& process : diagnostic.series.processes) {
-    if (process.diagnosis && (process.diagnosis->is_complete || finding.site.empty()))
-      apply_diagnosis(*process.diagnosis, finding);
+    if (!process.diagnosis) continue;
+    if (process.diagnosis->is_complete || finding.site.empty()) apply_diagnosis(*process.diagnosis, finding);
+    for (const auto& [site, share] : process.diagnosis->shares)
+      has_share = has_share || (is_among_lines(site) && 50 * share.bytes >= process.diagnosis->gain);
   }
-  const std::size_t colon = finding.site.rfind(':');
-  const bool has_same_site =
-      colon != std::string::npos && lines.contains(std::stoi(finding.site.substr(colon + 1)));
-  if (!original_.site.empty() && !has_same_site) return false;
-  const auto& [was, is] = std::tie(original_.held_by, finding.held_by);
-  return !was || (is && is->kind == was->kind && type_of(*is) == type_of(*was));
+  // Beside a leak that the good side has too, the line need not have the most.
+  if (!lines.empty() && !is_among_lines(finding.site)) return good_climb_ > 0 && has_share;
+  return !original_.held_by || (finding.held_by && is_same_holder(*original_.held_by, *finding.held_by));
 }
 
 }  // namespace membisect

@@ -23,9 +23,6 @@ struct Sighting {
 /// Where a reproducer's limit lies, on the way from the good figure to the bad one.
 constexpr double limit_share = 0.4;
 
-/// A climb that has become this much steeper may be of the reducer's own making.
-constexpr double most_steepening = 1.25;
-
 /// Tells whether another program shows an exhibit's finding. `loop` names that program's steps.
 class Symptom {
  public:
@@ -53,6 +50,12 @@ class Symptom {
   /// The good side's figure, if it is clearly lower, and that side grows in no way that the workload did not.
   [[nodiscard]] std::optional<double> on_good_side(const Trial& good, const Trial& bad, const Seen& seen,
                                                    const std::string& loop, double least) const;
+
+  /// Whether each candidate needs a diagnostic run. One of a peak needs a fresh process, and a good side does
+  /// nearly as well.
+  [[nodiscard]] bool needs_diagnosis() const {
+    return (!original_.site.empty() || original_.held_by) && !(has_good_side_ && course_ == Course::peak);
+  }
 
   /// Whether a diagnostic run blames one of those lines, and a holder like the workload's.
   [[nodiscard]] bool has_same_cause(const Trial& diagnostic, Finding finding,

@@ -52,8 +52,8 @@ std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& pr
         digest(fmt::format("{} {} {} {:.0f} {} {}", shell_quoted(program.command), program.needs_folder,
                            program.steps, terms.least, stages_.may_fork(), listing.text)),
         limits_for(program, listing.text, listing.step_line, terms.timeout), listing.site_lines};
-    const bool has_lost_site =
-        !symptom_.has_good_side() && !symptom_.original().site.empty() && listing.site_lines.empty();
+    has_site_ = has_site_ || !listing.site_lines.empty();
+    const bool has_lost_site = has_site_ && listing.site_lines.empty();
     if (const auto* known = memory_.find(attempt.key)) {
       attempt.answer = *known;
     } else if (!has_lost_site) {
@@ -69,11 +69,13 @@ std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& pr
     attempt.seen =
         symptom_.on_bad_side(bad, attempt.limits.step_loop, attempt.limits.steps.value_or(0), terms.least);
     attempt.has_timed_out = bad.ending == Ending::timeout;
+    if (attempt.seen) attempt.answer = attempt.seen->sighting;
     if (!attempt.seen)
       last_problem_ =
           bad.problem.empty() ? "it does not show the finding" : with_last_line(bad.problem, bad.log_tail);
   }
-  confirm(open, terms);
+  if (symptom_.has_good_side()) check_good_side(open, terms);
+  if (symptom_.needs_diagnosis()) check_cause(open, terms);
   // The machine may only have been busy.
   for (const Attempt* attempt : open) {
     if (!attempt->has_timed_out) memory_.add(attempt->key, attempt->answer);
@@ -84,17 +86,34 @@ std::vector<std::optional<Sighting>> Tester::test(const std::vector<Program>& pr
   return answers;
 }
 
-void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
-  std::erase_if(attempts, [](const Attempt* attempt) { return !attempt->seen; });
-  const Finding& original = symptom_.original();
-  if (!symptom_.has_good_side() && original.site.empty() && !original.held_by) {
-    for (Attempt* attempt : attempts) attempt->answer = attempt->seen->sighting;
-    return;
+void Tester::reject(Attempt& attempt, const Trial& trial, const char* why) {
+  attempt.answer.reset();
+  attempt.has_timed_out = trial.ending == Ending::timeout;
+  last_problem_ = trial.problem.empty() ? why : with_last_line(trial.problem, trial.log_tail);
+}
+
+void Tester::check_good_side(std::vector<Attempt*> attempts, const Terms& terms) {
+  std::erase_if(attempts, [](const Attempt* attempt) { return !attempt->answer; });
+  std::vector<Limits> scripts(attempts.size());
+  std::ranges::transform(attempts, scripts.begin(), &Attempt::limits);
+  const std::vector<Trial> trials = stages_.run(Purpose::good_side, scripts);
+  for (std::size_t at = 0; at < attempts.size(); ++at) {
+    Attempt& attempt = *attempts[at];
+    if (const auto good = symptom_.on_good_side(trials[at], attempt.bad, *attempt.seen,
+                                                attempt.limits.step_loop, terms.least)) {
+      attempt.answer->good = *good;
+      attempt.answer->seconds = std::max(attempt.answer->seconds, trials[at].seconds);
+    } else {
+      reject(attempt, trials[at], "the good side is not clearly better");
+    }
   }
+}
+
+void Tester::check_cause(std::vector<Attempt*> attempts, const Terms& terms) {
+  std::erase_if(attempts, [](const Attempt* attempt) { return !attempt->answer; });
   std::vector<Limits> scripts;
   for (const Attempt* attempt : attempts) {
     Limits& limits = scripts.emplace_back(attempt->limits);
-    if (symptom_.has_good_side()) continue;
     Finding finding = attempt->seen->finding;
     // Each fresh trial has its script in another folder.
     if (finding.step.ends_with("/" + limits.step_loop)) finding.step = limits.step_loop;
@@ -102,24 +121,11 @@ void Tester::confirm(std::vector<Attempt*> attempts, const Terms& terms) {
     limits.steps.reset();
     limits.timeout = 3 * terms.timeout;
   }
-  const std::vector<Trial> trials =
-      stages_.run(symptom_.has_good_side() ? Purpose::good_side : Purpose::diagnosis, scripts);
+  const std::vector<Trial> trials = stages_.run(Purpose::diagnosis, scripts);
   for (std::size_t at = 0; at < attempts.size(); ++at) {
     Attempt& attempt = *attempts[at];
-    const Trial& second = trials[at];
-    Sighting sighting = attempt.seen->sighting;
-    attempt.has_timed_out = second.ending == Ending::timeout;
-    if (!symptom_.has_good_side()) {
-      if (symptom_.has_same_cause(second, attempt.seen->finding, attempt.site_lines))
-        attempt.answer = sighting;
-    } else if (const auto good = symptom_.on_good_side(second, attempt.bad, *attempt.seen,
-                                                       attempt.limits.step_loop, terms.least)) {
-      attempt.answer = {sighting.bad, *good, sighting.steps, std::max(sighting.seconds, second.seconds)};
-    }
-    if (attempt.answer) continue;
-    last_problem_ = symptom_.has_good_side() ? "the good side is not clearly better"
-                                             : "another line or holder is to blame";
-    if (!second.problem.empty()) last_problem_ = with_last_line(second.problem, second.log_tail);
+    if (!symptom_.has_same_cause(trials[at], attempt.seen->finding, attempt.site_lines))
+      reject(attempt, trials[at], "another line or holder is to blame");
   }
 }
 

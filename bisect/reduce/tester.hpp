@@ -13,7 +13,7 @@ struct Terms {
 };
 
 /// Decides whether candidates still show the finding: first on the bad side, where most fail, and then on the
-/// good side, or without one in a diagnostic run.
+/// good side and in a diagnostic run.
 class Tester {
  public:
   /// `base` is what every run is given: its memory limit, whether it is confined, and the loop to count in a
@@ -40,12 +40,15 @@ class Tester {
 
   [[nodiscard]] Limits limits_for(const Program& program, const std::string& source, int step_line,
                                   Seconds timeout) const;
-  void confirm(std::vector<Attempt*> attempts, const Terms& terms);
+  void check_good_side(std::vector<Attempt*> attempts, const Terms& terms);
+  void check_cause(std::vector<Attempt*> attempts, const Terms& terms);
+  void reject(Attempt& attempt, const Trial& trial, const char* why);
 
   const Symptom& symptom_;
   Stages& stages_;
   CandidateMemory& memory_;
   Limits base_;
+  bool has_site_ = false;  // the program as it first was; the finding's line may be in a file that it lacks
   bool has_observed_ = false;
   int candidates_ = 0;
   std::string last_problem_;

@@ -22,6 +22,8 @@ Bytes limit_between(Bytes good, Bytes bad) {
 
 }  // namespace
 
+bool Verifier::has_time() const { return monotonic_seconds() < deadline_; }
+
 Reproducer Verifier::draft(const Specimen& specimen) const {
   const Measuring measuring(specimen, symptom_, false);
   Reproducer made{
@@ -93,7 +95,7 @@ Reproducer Verifier::verify_on(const Specimen& specimen, const Measuring& measur
     if (gap < measuring.least_gap()) return made.bad->has_passed = false, made;
     // A limit that one side only just keeps to would not hold on another machine.
     const bool has_room = *bad.figure - limit >= gap / 4 && limit - *good.figure >= gap / 5;
-    if (is_calibrated || has_room) return made;
+    if (is_calibrated || has_room || (made.is_verified() && !has_time())) return made;
     limit = limit_between(*good.figure, *bad.figure);
   }
 }
@@ -166,7 +168,7 @@ Reproducer Verifier::verify_leanly(const Specimen& specimen, Seconds timeout) {
   if (exhibit_.good) whole.push_back(exhibit_.good->lock);
   std::vector<Lock> lean;
   lean.reserve(whole.size());
-  for (const Lock& lock : whole) lean.push_back(needed_part_of(lock, specimen.program));
+  for (const Lock& lock : whole) lean.push_back(has_time() ? needed_part_of(lock, specimen.program) : lock);
   const Measuring usual(specimen, symptom_, false);
   Reproducer made = verify_on(specimen, usual, lean, timeout);
   const auto count = [](const Lock& lock) { return lock.pip.size(); };

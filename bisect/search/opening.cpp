@@ -53,7 +53,7 @@ std::optional<Opening> telling_opening(const Signature& whole, const Trial& good
         brief_bad->seconds > std::min(bad.seconds / 2, bad.seconds - least_saving))
       return std::nullopt;
     Opening opening{steps, loop, std::move(*brief_good), std::move(*brief_bad)};
-    const auto part = find_signature(opening.good, opening.bad, focus);
+    const auto part = signature_like(whole.finding, opening.good, opening.bad, focus.step_loop);
     const bool shows_it = part && shows_the_same(*part, whole);
     if (shows_it && half_showed_it &&
         part->finding.bytes >= std::min(least_opening_growth, whole.finding.bytes / 2)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bisect/search/signature.hpp"
+#include "bisect/search/differences.hpp"
 
 namespace membisect {
 

@@ -4,9 +4,17 @@
 #include <string>
 
 #include "bisect/search/search.hpp"
-#include "harness/verdict/growth.hpp"
+#include "harness/verdict/pace.hpp"
 
 namespace membisect {
+
+/// The line at which the bad end has more than the good one, and how much each has there.
+struct Locus {
+  std::string site;
+  std::string holder;  // where the line alone does not tell two leaks apart
+  Bytes good = 0;
+  Bytes bad = 0;
+};
 
 /// What sets the bad end apart from the good one. Every other trial is held against it.
 struct Signature {
@@ -14,31 +22,44 @@ struct Signature {
   std::optional<Growth> leak;  // else it is garbage or a peak
   double good_level = 0;       // bytes a step for a leak or garbage, bytes for a peak
   double bad_level = 0;
-  std::int64_t least_steps = 0;  // that a trial needs before its low peak means anything
+  std::string loop;              // whose steps a trial needs before its low figure means anything
+  std::int64_t least_steps = 0;  // of that loop
+  bool counts_total = false;     // the ends divide the same work into other steps
+  bool shows_late = false;       // the leak is as steep in the last quarter of the run
+  bool is_flaky = false;
+  std::optional<Locus> locus;
+
+  [[nodiscard]] bool is_garbage() const { return !leak && finding.kind == Kind::garbage; }
+  [[nodiscard]] bool good_end_leaks() const { return leak && good_level >= (bad_level - good_level) / 10; }
+
+  /// What a level comes to over the run.
+  [[nodiscard]] double bytes_at(double level) const;
+  [[nodiscard]] double excess() const { return bytes_at(bad_level) - bytes_at(good_level); }
+
+  /// Such as "4.0 MiB per step".
+  [[nodiscard]] std::string shown(double level) const;
 };
 
-struct Focus {
-  std::optional<Metric> metric;
-  std::string step_loop;
-  Bytes peak_gap = 0;  // by which two peaks must differ, when the caller knows their noise
-};
+/// Those of `loop`, or of the trial's own main loop if it has none such.
+std::int64_t steps_of(const Trial& trial, const std::string& loop = "");
 
-/// How `bad` is clearly worse than `good`, if it is.
-std::optional<Signature> find_signature(const Trial& good, const Trial& bad, const Focus& focus);
+double level_at(const Signature& signature, const Pace& pace);
 
-/// How `rest`, the bad end without the culprits of `first`, is still worse, unless that is a trifle beside
-/// it.
-std::optional<Signature> further_signature(const Trial& good, const Trial& rest, const Signature& first,
-                                           const Focus& focus);
+/// Nothing when the trial did not get far enough.
+std::optional<double> level_in(const Signature& signature, const Trial& trial);
 
 struct Classification {
   Result result = Result::skipped;
   Bytes bytes = 0;
   std::string detail;
+  bool is_measured = false;
 };
 
 /// Good only when the trial looks like the good end and ran long enough to show it. Whatever is neither is
 /// skipped.
 Classification classify(const Signature& signature, const Trial& trial);
+
+/// By what a trial has at that line.
+Classification classify_at(const Locus& locus, Bytes bytes);
 
 }  // namespace membisect

@@ -1,11 +1,14 @@
 #include "harness/diagnosis/diagnostician.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "harness/diagnosis/plan.hpp"
 #include "harness/trial/gpu_launch.hpp"
-#include "harness/verdict/loop_runs.hpp"
+#include "harness/verdict/exhaustion.hpp"
+#include "harness/verdict/growth.hpp"
 #include "harness/verdict/peaks.hpp"
 #include "model/text.hpp"
 
@@ -33,14 +36,52 @@ std::vector<SiteShare> differences(const Diagnosis& bad, const Diagnosis& good, 
   return sites;
 }
 
-bool ran_python(const Series& series) {
-  return std::ranges::any_of(series.processes,
-                             [](const ProcessSeries& process) { return !process.python_version.empty(); });
+bool is_native(const Finding& finding, const Series& series) {
+  return finding.is_outside_python ||
+         std::ranges::none_of(series.processes,
+                              [](const ProcessSeries& process) { return !process.python_version.empty(); });
+}
+
+std::optional<Finding> finding_like(const Finding& like, const Trial& trial, const std::string& loop) {
+  if (like.kind == Kind::peak) {
+    const Peak peak = demand_of(trial, like.metric).value_or(Peak{});
+    if (peak.own <= 0) return std::nullopt;
+    return Finding{.kind = Kind::peak,
+                   .metric = like.metric,
+                   .rank = peak.rank,
+                   .process = peak.in_worker ? "worker" : "main",
+                   .bytes = like.bytes,
+                   .device = peak.device,
+                   .demand = peak.own};
+  }
+  for (const Growth& growth : growths_in(trial.series, loop)) {
+    const Finding& own = growth.finding;
+    if (own.metric == like.metric && own.is_climbing() && 20 * own.bytes >= like.bytes) return own;
+  }
+  return std::nullopt;
+}
+
+/// Makes the shares add up to `bytes`.
+Diagnosis scaled_to(Bytes bytes, Diagnosis diagnosis) {
+  Bytes total = 0;
+  for (const auto& [site, share] : diagnosis.shares) total += share.bytes;
+  for (auto& [site, share] : diagnosis.shares) {
+    share.bytes = share.most = std::llround(static_cast<double>(share.bytes) * static_cast<double>(bytes) /
+                                            static_cast<double>(std::max<Bytes>(total, 1)));
+  }
+  return diagnosis;
 }
 
 }  // namespace
 
 std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patient& patient) {
+  const auto [known, is_new] =
+      known_.try_emplace({point_of(patient.lock),
+                          fmt::format("{} {} {} {} {} {} {}", name_of(finding.kind), name_of(finding.metric),
+                                      finding.rank.value_or(-1), finding.device.value_or(-1), finding.process,
+                                      finding.step, finding.is_climbing())});
+  std::optional<Diagnosis>& best = known->second;
+  if (!is_new) return best;
   // Tracing slows Python code, and looking through the heap takes some seconds.
   const Limits limits{.step_file = limits_.step_file,
                       .timeout = 60 + 5 * patient.trial.seconds,
@@ -51,7 +92,6 @@ std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patien
   const auto* ran = std::get_if<Measured>(&measured);
   if (ran == nullptr) return std::nullopt;
   runs_ += ran->cached ? 0 : 1;
-  std::optional<Diagnosis> best;
   for (const ProcessSeries& process : ran->trial.series.processes) {
     const auto standing = [](const Diagnosis& one) { return std::tuple(one.is_complete, one.gain); };
     if (process.diagnosis && (!best || standing(*process.diagnosis) > standing(*best)))
@@ -68,6 +108,7 @@ std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patien
   lock.hardware.erase("allocator");
   lock.env[allocator_variable] = settings + (settings.empty() ? "" : ",") + cure.setting;
   Limits limits = limits_;
+  limits.trusts_guesses = true;
   limits.timeout = 60 + 5 * patient.trial.seconds;
   if (const auto loop = step_loop(patient.trial.series, limits.step_loop);
       loop && patient.trial.ending != Ending::exit) {
@@ -92,29 +133,38 @@ std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patien
   return cure;
 }
 
+std::string Diagnostician::obstacle_to(const Finding& finding, const Patient& patient) const {
+  if (!bench_.workload().recording.empty()) return "a replay has no source";
+  if (is_native(finding, patient.trial.series)) return "lines are known only in Python programs";
+  if (bench_.runs_in_place())
+    return "finding it takes a second run, which a real job is not given; run it without --in-place";
+  return plan_for(finding).empty() ? "no stretch of steps shows it clearly enough" : "";
+}
+
+std::optional<Diagnosis> Diagnostician::survey(const Finding& like, const Patient& patient) {
+  const auto own = finding_like(like, patient.trial, limits_.step_loop);
+  if (!own) return Diagnosis{};
+  auto diagnosis = obstacle_to(*own, patient).empty() ? run(*own, patient) : std::nullopt;
+  if (!diagnosis || diagnosis->shares.empty()) return std::nullopt;
+  return like.kind == Kind::peak ? diagnosis : scaled_to(own->bytes, *diagnosis);
+}
+
 void Diagnostician::diagnose(Finding& finding, const Patient& patient, const Patient* good) {
-  if (!bench_.workload().recording.empty()) {
-    finding.why_no_site = "a replay has no source";
-  } else if (!ran_python(patient.trial.series) || (finding.step.empty() && finding.kind != Kind::peak)) {
-    finding.held_by = {HolderKind::native, "native code"};
-    finding.why_no_site = "lines are known only in Python programs";
-  } else if (bench_.runs_in_place()) {
-    finding.why_no_site =
-        "finding it takes a second run, which a real job is not given; run it without --in-place";
-  } else if (plan_for(finding).empty()) {
-    finding.why_no_site = "no stretch of steps shows it clearly enough";
+  finding.why_no_site = obstacle_to(finding, patient);
+  if (!finding.why_no_site.empty()) {
+    if (bench_.workload().recording.empty() && is_native(finding, patient.trial.series))
+      finding.held_by = {HolderKind::native, "native code"};
   } else if (auto diagnosis = run(finding, patient)) {
-    if (good != nullptr && finding.kind == Kind::peak) {
-      const auto lower = peak_of(good->trial.series, finding.metric).value_or(Peak{});
-      const Finding usual{.kind = Kind::peak,
-                          .metric = finding.metric,
-                          .rank = lower.rank,
-                          .process = lower.in_worker ? "worker" : "main",
-                          .device = lower.device,
-                          .demand = lower.own};
-      const auto healthy = plan_for(usual).empty() ? std::nullopt : run(usual, *good);
+    const bool compares = good != nullptr && (finding.kind == Kind::peak ||
+                                              (finding.is_climbing() && good->lock.rev == patient.lock.rev));
+    const auto healthy = compares ? survey(finding, *good) : std::nullopt;
+    if (compares && finding.kind == Kind::peak) {
       if (healthy) sites_ = differences(*diagnosis, *healthy, bench_.workload_at(patient.lock).folder);
       diagnosis = beyond(*diagnosis, healthy.value_or(Diagnosis{}));
+    } else if (healthy && !healthy->shares.empty()) {
+      // The line of a leak that both sides have is no news.
+      const std::string site = beyond(scaled_to(finding.bytes, *diagnosis), *healthy).site;
+      if (!site.empty() && site != diagnosis->site) diagnosis = {.site = site, .gain = diagnosis->gain};
     }
     apply_diagnosis(*diagnosis, finding);
   } else {

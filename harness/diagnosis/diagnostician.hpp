@@ -20,8 +20,12 @@ class Diagnostician {
   /// The first finding, and the next two of those that still climb in another way.
   void diagnose(std::vector<Finding>& findings, const Patient& patient);
 
-  /// For a peak in a bisect, `good` is the end that it is higher than.
+  /// In a bisect, `good` is the side that it is worse than.
   void diagnose(Finding& finding, const Patient& patient, const Patient* good = nullptr);
+
+  /// What each line has of the patient's own finding of that kind, over the whole run. It has no shares where
+  /// there is no such finding, and is nothing where that cannot be traced.
+  std::optional<Diagnosis> survey(const Finding& like, const Patient& patient);
 
   /// Those that were run now, and not found stored.
   [[nodiscard]] int runs() const { return runs_; }
@@ -32,6 +36,9 @@ class Diagnostician {
  private:
   std::optional<Diagnosis> run(const Finding& finding, const Patient& patient);
 
+  /// Why the patient cannot be traced, if it cannot.
+  [[nodiscard]] std::string obstacle_to(const Finding& finding, const Patient& patient) const;
+
   std::optional<Cure> try_expandable_segments(const Patient& patient);
 
   Bench& bench_;
@@ -39,6 +46,7 @@ class Diagnostician {
   Reuse reuse_;
   int runs_ = 0;
   std::vector<SiteShare> sites_;
+  std::map<std::pair<Point, std::string>, std::optional<Diagnosis>> known_;  // by what was traced
 };
 
 }  // namespace membisect

@@ -18,10 +18,11 @@ Subject subject_of(const Finding& finding) {
 }
 
 /// Just short of the peak, which a second run may not quite reach. Tensor bytes repeat more closely than
-/// others.
+/// others. A small excess must have come about by then.
 Bytes level_of(const Finding& peak) {
-  return peak.demand -
-         peak.demand / (peak.metric == Metric::cpu_tensors || peak.metric == Metric::cuda_allocated ? 50 : 8);
+  const bool is_exact = peak.metric == Metric::cpu_tensors || peak.metric == Metric::cuda_allocated;
+  const Bytes slack = peak.demand / (is_exact ? 50 : 8);
+  return peak.demand - (peak.bytes > 0 ? std::min(slack, peak.bytes / (is_exact ? 4 : 2)) : slack);
 }
 
 Bytes expected_gain(const Finding& finding) {
@@ -40,12 +41,14 @@ std::string plan_for(const Finding& finding) {
   const Window window = finding.window.value_or(Window{});
   const std::size_t colon = finding.step.rfind(':');
   const bool has_loop = colon != std::string::npos;
-  return fmt::format("{} {} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
-                     finding.rank.value_or(-1) + 1, finding.process == "worker",
-                     finding.kind == Kind::garbage, finding.device.value_or(0), window.first, window.last,
-                     expected_gain(finding), is_peak ? level_of(finding) : 0,
-                     has_loop ? finding.step.substr(colon + 1) : "0",
-                     finding.step.substr(0, has_loop ? colon : 0));
+  return fmt::format(
+      "{} {} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
+      finding.rank.value_or(-1) + 1, finding.process == "worker", finding.kind == Kind::garbage,
+      finding.device.value_or(0), window.first, window.last, expected_gain(finding),
+      is_peak    ? level_of(finding)
+      : has_loop ? 0
+                 : window.last,
+      has_loop ? finding.step.substr(colon + 1) : "0", finding.step.substr(0, has_loop ? colon : 0));
 }
 
 void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {

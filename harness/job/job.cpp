@@ -24,7 +24,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lock, python_version, python, conda, pip, exi
                                    hardware, is_virtual, torch_backend, image, rev)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Script, source, command, needs_folder, is_confined, is_probed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, steps, step_loop, step_file, duration, timeout, until_settled,
-                                   memory, diagnosis, script)
+                                   memory, diagnosis, script, trusts_guesses)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BuiltEnvironment, python, variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RealCard, uuid, product, memory, used, major, minor, tenants)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, driver, cards, why_none)

@@ -29,7 +29,7 @@ foreach(target probe_files probe files)
 endforeach()
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
-foreach(file __init__.py adapters.py examiner.py imports.py loops.py originals.py recording.py references.py
+foreach(file __init__.py adapters.py examiner.py gathering.py imports.py loops.py originals.py recording.py references.py
     serializers.py)
   configure_file(agent/${file} ${MEMBISECT_SUPPORT_DIR}/agent/${file} COPYONLY)
 endforeach()

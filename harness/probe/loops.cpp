@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "harness/probe/cuda/cards.hpp"
+#include "harness/probe/cuda/devices.hpp"
 #include "harness/probe/diagnosis/diagnosis.hpp"
 #include "harness/probe/interpose.hpp"
 #include "harness/probe/python_api.hpp"
@@ -21,6 +22,10 @@ struct Loop {
   std::int64_t entries;
   std::int64_t next_sample;
   std::int64_t sampled_at;
+  std::int64_t most_held;
+  std::int64_t last_rise;  // of `most_held`
+  std::int64_t restarted_at;
+  int restarts;
 };
 
 std::array<Loop, 16384> loops;
@@ -37,7 +42,24 @@ void (*watcher)(std::int64_t) = nullptr;
 std::int64_t stride(const Loop& loop, std::int64_t now, std::int64_t cost) {
   const bool over_budget = time_spent > 200'000'000 + (now - first_sample_at) / 100;
   const bool quick = now - loop.sampled_at < 20 * cost;
-  return std::max<std::int64_t>(1, loop.iterations / (over_budget && quick ? 8 : 64));
+  return std::max<std::int64_t>(1, std::min(loop.iterations / (over_budget && quick ? 8 : 64),
+                                            (loop.iterations - loop.restarted_at) / 4));
+}
+
+/// A leak that begins late would get too few samples to show its shape, so a sudden new high makes them dense
+/// again.
+void watch_for_new_high(Loop& loop) {
+  constexpr int most_restarts = 6;
+  const std::int64_t held = own_heap_now() + devices.allocated();
+  const std::int64_t rise = std::max<std::int64_t>(0, held - loop.most_held);
+  const bool is_thinned = loop.iterations - loop.restarted_at >= 128;
+  if (is_thinned && rise > std::max<std::int64_t>(128 << 10, 8 * loop.last_rise) &&
+      loop.restarts < most_restarts) {
+    loop.restarted_at = loop.iterations;
+    ++loop.restarts;
+  }
+  loop.most_held += rise;
+  loop.last_rise = rise;
 }
 
 const char* file_name(const char* path) {
@@ -66,7 +88,8 @@ void sample_loop(std::int64_t id) {
   if (first_sample_at == 0) first_sample_at = start;
   const LoopSource& source = loop.source;
   if (loop.iterations == 0)
-    record("loop", {id, source.line, loop_around(id)}, {source.kind, source.function, source.path});
+    record("loop", {id, source.line, loop_around(id), source.gathering},
+           {source.kind, source.function, source.path});
   cancel_import();
   // Counting is most of a sample's cost. A call can do with what the loop around it has just counted.
   if (strcmp(source.kind, "call") != 0 || counted_at <= loop.sampled_at) {
@@ -78,6 +101,7 @@ void sample_loop(std::int64_t id) {
   sample({id, loop.iterations, loop.entries});
   const std::int64_t now = monotonic_nanoseconds();
   time_spent += now - start;
+  watch_for_new_high(loop);
   loop.next_sample = loop.iterations + stride(loop, now, now - start);
   if (loop.iterations < last_step) loop.next_sample = std::min(loop.next_sample, last_step);
   loop.sampled_at = now;
@@ -87,8 +111,8 @@ void sample_loop(std::int64_t id) {
 
 std::int64_t add_loop(const LoopSource& source) {
   if (loop_count == static_cast<std::int64_t>(loops.size())) return -1;
-  const LoopSource kept{strdup(source.kind), strdup(source.path), strdup(source.function), source.line,
-                        source.last_line};
+  const LoopSource kept{strdup(source.kind), strdup(source.path), strdup(source.function),
+                        source.line,         source.last_line,    source.gathering};
   if (kept.kind == nullptr || kept.path == nullptr || kept.function == nullptr) return -1;
   loops[loop_count] = {kept};
   loops[loop_count].source.is_diagnosed = is_loop_to_diagnose(kept.path, kept.line);

@@ -12,6 +12,7 @@ struct LoopSource {
   const char* function;
   std::int64_t line;
   std::int64_t last_line;
+  std::int64_t gathering;
   bool is_diagnosed;
 };
 

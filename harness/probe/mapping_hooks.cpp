@@ -11,6 +11,7 @@
 #include "harness/probe/diagnosis/ledger.hpp"
 #include "harness/probe/gauges.hpp"
 #include "harness/probe/interpose.hpp"
+#include "harness/probe/sampler.hpp"
 
 namespace membisect::probe {
 namespace {
@@ -36,6 +37,7 @@ MEMBISECT_EXPORT void* mmap(void* address, std::size_t size, int protection, int
     gauges.shared.add(-static_cast<std::int64_t>(gauges.shared_blocks.take(block)));
     if (gauges.shared_blocks.put(block, size)) gauges.shared.add(static_cast<std::int64_t>(size));
     ledger.track(Subject::shared, block, size);
+    sample_if_due();
   } else if ((flags & MAP_ANONYMOUS) != 0 && (protection & PROT_WRITE) != 0) {
     ledger.track(Subject::mappings, block, size);
   }

@@ -39,6 +39,8 @@ bool find_python() {
          find(python.clear_error, "PyErr_Clear") && find(python.current_frame, "PyEval_GetFrame") &&
          find(python.frame_line, "PyFrame_GetLineNumber") && find(python.set_trace, "PyEval_SetTrace") &&
          find(python.get_allocator, "PyMem_GetAllocator") &&
+         find(python.get_arena_allocator, "PyObject_GetArenaAllocator") &&
+         find(python.set_arena_allocator, "PyObject_SetArenaAllocator") &&
          find(python.set_allocator, "PyMem_SetAllocator") && find(python.system_exit, "PyExc_SystemExit") &&
          find(python.true_object, "_Py_TrueStruct") && find(python.none, "_Py_NoneStruct");
 }

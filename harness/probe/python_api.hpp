@@ -29,6 +29,13 @@ struct ObjectAllocator {
   void (*free)(void*, void*);
 };
 
+/// PyObjectArenaAllocator.
+struct ArenaAllocator {
+  void* context;
+  void* (*allocate)(void*, std::size_t);
+  void (*free)(void*, void*, std::size_t);
+};
+
 using TraceFunction = int (*)(Object*, Object* frame, int event, Object*);
 
 struct Python {
@@ -57,6 +64,8 @@ struct Python {
   void (*set_trace)(TraceFunction, Object*);
   void (*get_allocator)(int, ObjectAllocator*);
   void (*set_allocator)(int, ObjectAllocator*);
+  void (*get_arena_allocator)(ArenaAllocator*);
+  void (*set_arena_allocator)(ArenaAllocator*);
   int (*allocator_statistics)(FILE*);  // may be null
   Object** system_exit;
   Object* true_object;

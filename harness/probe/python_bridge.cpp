@@ -37,8 +37,8 @@ Object* on_add_loop(Object* /*self*/, Object* arguments) {
   static Method enter{"enter", on_enter, takes_one};
   static Method iterate{"iterate", on_iterate, takes_one};
   LoopSource source{};
-  if (python.parse_tuple(arguments, "sysll", &source.kind, &source.path, &source.function, &source.line,
-                         &source.last_line) == 0)
+  if (python.parse_tuple(arguments, "syslll", &source.kind, &source.path, &source.function, &source.line,
+                         &source.last_line, &source.gathering) == 0)
     return nullptr;
   const std::int64_t number = add_loop(source);
   if (number < 0) return python.build_value("");
@@ -69,6 +69,7 @@ Object* on_collection(Object* /*self*/, Object* arguments) {
   Object* details = nullptr;
   if (python.parse_tuple(arguments, "sO", &phase, &details) == 0) return nullptr;
   note_collection(strcmp(phase, "start") == 0 ? Collection::starts : Collection::ends);
+  sample_objects_if_due();
   return done();
 }
 
@@ -121,6 +122,7 @@ Object* start_agent(const char* event, Object* arguments) {
   const char* folder = getenv("MEMBISECT_AGENT");
   if (folder == nullptr) return nullptr;
   if (!count_python_objects()) record("unmeasured", {}, {"Python's small objects"});
+  watch_arenas();
   Object* native = python.build_value("{}");
   for (Method& method : methods)
     python.set_item(native, method.name, python.new_function(&method, nullptr, nullptr));

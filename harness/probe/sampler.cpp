@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 #include <utility>
 
 #include "harness/probe/cuda/devices.hpp"
@@ -52,6 +53,12 @@ std::int64_t open_descriptors(std::int64_t shared_bytes) {
     bytes += size;
   syscall(SYS_close, folder);
   return count = bytes / entry_size - 3;  // without ".", ".." and the folder itself
+}
+
+std::int64_t processor_nanoseconds() {
+  timespec used{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  return used.tv_sec * 1'000'000'000 + used.tv_nsec;
 }
 
 struct ImportCost {
@@ -111,7 +118,8 @@ void write_sample(const Position& position) {
                     collected_tensors,
                     collected_heap,
                     collected_on_devices,
-                    devices.any_in_use ? devices.pinned.live() : -1});
+                    devices.any_in_use ? devices.pinned.live() : -1,
+                    processor_nanoseconds()});
   devices.record_all();
   peak_before_imports = 0;
   // Both intervals widen as the run goes on, so the file grows with the logarithm of its length.
@@ -152,6 +160,8 @@ void sample_if_due() {
   write_sample({});
   lock.unlock();
 }
+
+std::int64_t own_heap_now() { return own_heap(gauges.heap.live()); }
 
 void note_refusal(std::size_t bytes, int device) {
   static std::atomic<unsigned> refusals{0};

@@ -24,6 +24,9 @@ void sample(const Position& position = {});
 /// Called from malloc, so that a program with no loops, or one that is killed, still leaves its peaks.
 void sample_if_due();
 
+/// The heap in use, without what imports took.
+std::int64_t own_heap_now();
+
 /// Python's small objects live in arenas that malloc never sees; the interpreter's thread reports them.
 void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas);
 

@@ -149,6 +149,7 @@ OrUnavailable<Order> Bench::order_for(Task task, const Wanted& trial) {
   asked.step_loop = order.job.limits.step_loop;
   order.purpose = question_of(workload_, trial.lock, asked, site.identity + std::get<std::string>(image));
   if (in_place_) order.purpose += " in place";
+  if (trial.round > 0) order.purpose += fmt::format(" round {}", trial.round);
   return order;
 }
 
@@ -259,6 +260,8 @@ std::vector<OrUnavailable<Measured>> Bench::measure_all(const std::vector<Wanted
       continue;
     order->sites.resize(1);
     order->accept = [](Delivery& /*delivery*/) { return true; };
+    // If it is needed after all, it is built again, and fails where that matters.
+    order->give_up = [](const std::string& /*why*/) {};
     orders.push_back(std::move(*order));
   }
   fleet_.dispatcher().run(orders);

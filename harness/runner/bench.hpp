@@ -29,6 +29,7 @@ struct Wanted {
   Limits limits;
   Reuse reuse = Reuse::never;
   std::string label;
+  int round = 0;  // each is stored apart, so that a repeat is another run
 };
 
 /// Where a command's trials may run, and what it knows of images.

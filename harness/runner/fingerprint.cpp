@@ -37,7 +37,9 @@ std::string question_of(const Workload& workload, const Lock& lock, const Limits
       limits.step_file,
       std::to_string(limits.memory.value_or(0)),
       limits.diagnosis,
-      lock.is_virtual ? "virtual" : "real",
+      !lock.is_virtual        ? "real"
+      : limits.trusts_guesses ? "virtual, one guess"
+                              : "virtual",
       workload.needs_network ? "online" : "",
       companion_of(workload).empty() ? "" : companion_of(workload) + companion_digest(),
       place};

@@ -102,15 +102,39 @@ std::string Repository::subject_of(const std::string& revision) const {
   return last_lines(output_of({"rev-list", "--max-count=1", "--format=%s", revision, "--"}), 1);
 }
 
-std::string Repository::python_changes(const std::string& from, const std::string& to) const {
+std::string Repository::changes(const std::string& from, const std::string& to,
+                                const std::vector<std::string>& options,
+                                const std::vector<std::string>& paths) const {
   const bool is_from_work_tree = commit_in(from) != from;
   std::vector<std::string> words{"diff-tree", "-r", from, to};
   if (is_from_work_tree) words = {"diff-index", "-R", to};
   if (commit_in(to) != to) words = {"diff-index", from};
-  words.insert(words.begin() + 1, {"--patch", "--unified=0", "--find-renames", "--ignore-all-space",
-                                   "--no-prefix", "--patience"});
-  words.insert(words.end(), {"--", "*.py"});
+  words.insert(words.begin() + 1, options.begin(), options.end());
+  words.emplace_back("--");
+  words.insert(words.end(), paths.begin(), paths.end());
   return output_of(words);
+}
+
+std::string Repository::python_changes(const std::string& from, const std::string& to) const {
+  return changes(
+      from, to,
+      {"--patch", "--unified=0", "--find-renames", "--ignore-all-space", "--no-prefix", "--patience"},
+      {"*.py"});
+}
+
+std::vector<std::string> Repository::changed_dependency_files(const std::string& from,
+                                                              const std::string& to) const {
+  if (from == to) return {};
+  // Unlike --name-only, this passes over a file that was only touched.
+  const std::string listing =
+      changes(from, to, {"--numstat", "-z"},
+              {"*uv.lock", "*poetry.lock", "*pdm.lock", "*pixi.lock", "*Pipfile.lock", "*pylock*.toml",
+               "*requirements*.txt", "*constraints*.txt", "*environment*.y*ml", "*conda-lock.yml"});
+  std::vector<std::string> files;
+  for (const std::string_view line : split(listing, '\0')) {
+    if (!line.empty() && !line.starts_with("0\t0\t")) files.emplace_back(line.substr(line.rfind('\t') + 1));
+  }
+  return files;
 }
 
 std::set<std::string> Repository::tracked_files() const {

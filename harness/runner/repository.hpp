@@ -40,6 +40,10 @@ class Repository {
   /// How the Python files changed, as a patch without context.
   [[nodiscard]] std::string python_changes(const std::string& from, const std::string& to) const;
 
+  /// The lock files and lists of requirements that differ.
+  [[nodiscard]] std::vector<std::string> changed_dependency_files(const std::string& from,
+                                                                  const std::string& to) const;
+
   /// Relative to the top, with those of submodules.
   [[nodiscard]] std::set<std::string> tracked_files() const;
 
@@ -54,6 +58,10 @@ class Repository {
   /// Throws UsageError with git's own words.
   [[nodiscard]] std::string output_of(const std::vector<std::string>& words,
                                       const Settings& variables = {}) const;
+
+  [[nodiscard]] std::string changes(const std::string& from, const std::string& to,
+                                    const std::vector<std::string>& options,
+                                    const std::vector<std::string>& paths) const;
 
   [[nodiscard]] std::vector<std::string> descent(const std::string& ancestor,
                                                  const std::string& commit) const;

@@ -70,8 +70,8 @@ std::string header_line(const std::filesystem::path& working_folder) {
 }
 
 std::string tree_line(const TreeSample& sample) {
-  return fmt::format("tree\t{}\t{}\t{}\t{}\t{}\n", nanoseconds(sample.time), sample.pss, sample.private_pss,
-                     sample.mapped, sample.processes);
+  return fmt::format("tree\t{}\t{}\t{}\t{}\t{}\t{}\n", nanoseconds(sample.time), sample.pss,
+                     sample.private_pss, sample.mapped, sample.processes, sample.shared);
 }
 
 std::string capacity_line(const Capacity& capacity) {
@@ -88,8 +88,11 @@ std::string tenant_line(std::int64_t nvml_pid) { return fmt::format("tenant\t{}\
 std::string virtual_lines(const VirtualReads& reads) {
   std::string lines = fmt::format("\nvirtual\t{}\n", reads.exact);
   for (const Guess& guess : reads.guessed)
-    lines += fmt::format("guess\t{}\t{:d}\t{}\t{}\n", guess.count, guess.may_steer, escaped(guess.site),
-                         escaped(guess.function));
+    lines += fmt::format("guess\t{}\t{:d}\t{}\t{}\t{}\n", guess.count, guess.may_steer, escaped(guess.site),
+                         escaped(guess.function), escaped(guess.inside));
+  if (reads.peak_with_other_guesses > 0 || !reads.with_other_guesses.empty())
+    lines +=
+        fmt::format("varied\t{}\t{}\n", reads.peak_with_other_guesses, escaped(reads.with_other_guesses));
   return lines;
 }
 
@@ -115,17 +118,22 @@ void SeriesReader::read_line(std::string_view line) {
     if (numbers[0] > series_format_version)
       throw UsageError("this series was recorded by a newer membisect; upgrade to read it");
     folder_ = unescaped(fields[2]) + "/";
-  } else if (kind == "tree" && numbers.size() == 5) {
-    series_.tree.push_back({seconds(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4]});
+  } else if (kind == "tree" && numbers.size() >= 5) {
+    series_.tree.push_back({seconds(numbers[0]), numbers[1], numbers[2], numbers[3], numbers[4],
+                            numbers.size() > 5 ? numbers[5] : unmeasured});
   } else if (kind == "capacity" && numbers.size() == 3) {
     series_.capacity = {numbers[0], numbers[1] != 0, numbers[2]};
   } else if (kind == "tenant") {
     series_.tenants.insert(numbers[0]);
   } else if (kind == "virtual") {
     series_.virtual_reads = {numbers[0]};
-  } else if (kind == "guess" && numbers.size() >= 2 && fields.size() == 5 && series_.virtual_reads) {
-    series_.virtual_reads->guessed.push_back(
-        {shortened(unescaped(fields[3])), unescaped(fields[4]), numbers[0], numbers[1] != 0});
+  } else if (kind == "guess" && numbers.size() >= 2 && fields.size() >= 5 && series_.virtual_reads) {
+    series_.virtual_reads->guessed.push_back({shortened(unescaped(fields[3])), unescaped(fields[4]),
+                                              numbers[0], numbers[1] != 0,
+                                              fields.size() > 5 ? unescaped(fields[5]) : ""});
+  } else if (kind == "varied" && fields.size() == 3 && series_.virtual_reads) {
+    series_.virtual_reads->peak_with_other_guesses = numbers[0];
+    series_.virtual_reads->with_other_guesses = unescaped(fields[2]);
   } else if (kind == "cut") {
     cut_series(series_, seconds(numbers[0]));
   } else if (kind == "process" && numbers.size() == 4) {
@@ -141,15 +149,41 @@ void SeriesReader::read_line(std::string_view line) {
 void SeriesReader::read_process_line(ProcessSeries& process, const Fields& fields,
                                      const std::vector<std::int64_t>& n) {
   const std::string_view kind = fields[0];
-  if (kind == "sample" && n.size() == 23) {
-    process.samples.push_back({seconds(n[1]), n[2],  n[3],  n[4],  n[5],  n[6],  n[7],  n[8],
-                               n[9],          n[10], n[11], n[12], n[13], n[14], n[15], n[16],
-                               n[17],         n[18], n[19], n[20], n[21], n[22]});
+  if (kind == "sample" && n.size() >= 23) {
+    process.samples.push_back({seconds(n[1]),
+                               n[2],
+                               n[3],
+                               n[4],
+                               n[5],
+                               n[6],
+                               n[7],
+                               n[8],
+                               n[9],
+                               n[10],
+                               n[11],
+                               n[12],
+                               n[13],
+                               n[14],
+                               n[15],
+                               n[16],
+                               n[17],
+                               n[18],
+                               n[19],
+                               n[20],
+                               n[21],
+                               n[22],
+                               n.size() > 23 ? seconds(n[23]) : unmeasured});
     if (const auto loop = process.loops.find(n[2]); loop != process.loops.end())
       loop->second.iterations = n[3];
-  } else if (kind == "loop" && n.size() == 4 && fields.size() == 8) {
-    process.loops[n[1]] = {
-        loop_kind(fields[5]), shortened(unescaped(fields[7])), unescaped(fields[6]), n[2], 0, n[3]};
+  } else if (kind == "loop" && n.size() >= 4 && fields.size() == n.size() + 4) {
+    const auto texts = fields.end() - 3;
+    process.loops[n[1]] = {loop_kind(texts[0]),
+                           shortened(unescaped(texts[2])),
+                           unescaped(texts[1]),
+                           n[2],
+                           0,
+                           n[3],
+                           n.size() > 4 ? static_cast<Gathering>(n[4]) : Gathering::unknown};
   } else if (kind == "identity" && n.size() == 3) {
     process.rank = n[1];
     process.is_worker = n[2] != 0;
@@ -208,7 +242,11 @@ void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fi
   } else if (kind == "share" && n.size() >= 4 && fields.size() == 7) {
     diagnosis.shares[site_at(n[3])] = {n[1], n[2], unescaped(fields[5])};
   } else if (kind == "holder" && fields.size() == 4) {
-    diagnosis.holder = {holder_kind(fields[2]), unescaped(fields[3])};
+    const std::string text = unescaped(fields[3]);
+    const std::size_t end = std::min(text.rfind('\n'), text.size());
+    Holder& holder = diagnosis.holder.emplace(Holder{holder_kind(fields[2]), text.substr(0, end)});
+    for (const std::string_view package : split(trimmed(std::string_view(text).substr(end)), ' '))
+      holder.packages.emplace_back(package);
   } else if (kind == "diagnosed") {
     diagnosis.is_complete = true;
   } else {

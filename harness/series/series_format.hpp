@@ -14,7 +14,7 @@ namespace membisect {
 // The file that the probe appends to, described in docs/formats.md. These write the lines that come from
 // outside the workload.
 
-constexpr int series_format_version = 1;
+constexpr int series_format_version = 2;
 
 std::string header_line(const std::filesystem::path& working_folder);
 std::string tree_line(const TreeSample& sample);

@@ -6,7 +6,6 @@
 
 #include "harness/series/series_format.hpp"
 #include "harness/system/installation.hpp"
-#include "harness/virtual_gpu/virtual_gpu.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
 
@@ -56,6 +55,14 @@ Lock installable(Lock lock) {
   if (lock.is_virtual && lock.existing_python.empty())
     std::erase_if(lock.pip, [](const auto& entry) { return is_stood_in_for(entry.first); });
   return lock;
+}
+
+std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads) {
+  std::vector<Guess> guesses;
+  guesses.reserve(reads.size());
+  for (const GuessedRead& read : reads)
+    guesses.push_back({read.site, read.function, read.count, read.may_steer, read.inside});
+  return guesses;
 }
 
 GpuLaunch::GpuLaunch(const Lock& lock, std::vector<RealCard> cards, const fs::path& scratch)
@@ -114,22 +121,17 @@ std::string GpuLaunch::lines_before() const {
 
 std::string GpuLaunch::lines_after() const {
   if (!lock_.is_virtual) return "";
-  const VirtualGpuReport report = read_virtual_gpu_report(folder_);
-  VirtualReads reads{report.exact_reads};
-  for (const GuessedRead& read : report.guessed)
-    reads.guessed.push_back({read.site, read.function, read.count, read.may_steer});
-  return virtual_lines(reads);
+  const VirtualGpuReport noted = report();
+  return virtual_lines({noted.exact_reads, guesses_in(noted.guessed)});
 }
 
 bool GpuLaunch::has_gone_astray() const {
-  return lock_.is_virtual &&
-         std::ranges::any_of(read_virtual_gpu_report(folder_).guessed, &GuessedRead::may_steer);
+  return lock_.is_virtual && std::ranges::any_of(report().guessed, &GuessedRead::may_steer);
 }
 
 void GpuLaunch::check(Trial& trial) const {
   if (lock_.hardware.empty()) return;
-  const auto unsupported =
-      lock_.is_virtual ? read_virtual_gpu_report(folder_).unsupported : std::vector<std::string>{};
+  const auto unsupported = lock_.is_virtual ? report().unsupported : std::vector<std::string>{};
   if (!unsupported.empty()) {
     trial.ending = Ending::crash;
     trial.problem =

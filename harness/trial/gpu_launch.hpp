@@ -2,6 +2,7 @@
 
 #include "harness/gpu/placement.hpp"
 #include "harness/system/process.hpp"
+#include "harness/virtual_gpu/virtual_gpu.hpp"
 #include "model/errors.hpp"
 #include "model/trial.hpp"
 
@@ -16,6 +17,8 @@ std::string allocator_settings(const Lock& lock);
 /// The lock without the wheels that the virtual GPU stands in for.
 Lock installable(Lock lock);
 
+std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads);
+
 /// The GPU's part in one trial.
 class GpuLaunch {
  public:
@@ -28,6 +31,8 @@ class GpuLaunch {
   /// For the series, before the command starts and after it has ended.
   [[nodiscard]] std::string lines_before() const;
   [[nodiscard]] std::string lines_after() const;
+
+  [[nodiscard]] VirtualGpuReport report() const { return read_virtual_gpu_report(folder_); }
 
   /// A loop that waits on a guessed value may never end, and nothing can be concluded from it anyway.
   [[nodiscard]] bool has_gone_astray() const;

@@ -119,12 +119,6 @@ std::string mismatch_in(const Series& series, const TrialPlan& plan, const Comma
   return "";
 }
 
-std::string tail_of(const fs::path& log) {
-  std::string text = tail_of_file(log, 8 * kib);
-  std::ranges::replace(text, '\r', '\n');
-  return last_lines(text, 12);
-}
-
 std::vector<std::string> arguments_for(const TrialPlan& plan) {
   Settings values = placeholders(plan.lock.vars, plan.lock.hardware);
   if (!plan.lock.vars.contains("port")) values["port"] = std::to_string(plan.port);
@@ -222,7 +216,7 @@ std::string opening_lines(const TrialPlan& plan, const fs::path& view, const Gpu
 Trial trial_from(const TrialPlan& plan, const GpuLaunch& gpu, const std::string& series_text,
                  const ExitStatus& status, std::optional<Ending> stopped_for, bool kernel_has_killed) {
   Trial trial{.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
-              .log_tail = tail_of(plan.log),
+              .log_tail = telling_lines_of(tail_of_file(plan.log, 64 * kib)),
               .series = parse_series(series_text)};
   if (trial.ending == Ending::oom)
     trial.problem =

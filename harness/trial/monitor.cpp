@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
 
 #include "harness/series/external_memory.hpp"
 #include "harness/system/process.hpp"
@@ -18,6 +19,13 @@ constexpr Seconds first_verdict = 60;
 
 // A loop that gets through the steps asked for faster than this may only be preparing the data.
 constexpr Seconds least_span_of_steps = 2;
+
+/// What watching has cost so far. The time on the wall also holds the waits of a busy machine.
+Seconds own_processor_time() {
+  timespec used{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
 
 }  // namespace
 
@@ -37,22 +45,26 @@ const Series& Monitor::catch_up() {
 
 std::optional<Seconds> Monitor::poll(pid_t ancestor, bool is_one_of_them) {
   const Seconds now = monotonic_seconds();
+  const Seconds spent = own_processor_time();
+  // Watching is kept to 1% of the time. It gets more at first, or a short trial would have too few samples.
+  const double rest = std::clamp(15 * (now - started_), 15.0, 100.0);
   std::vector<pid_t> processes = descendants_of(ancestor);
   if (is_one_of_them) processes.push_back(ancestor);
   const Bytes resident = limits_.memory ? resident_in(processes) : 0;
   const Seconds pause =
-      std::max(limits_.memory ? 0.005 : 0.02, (limits_.memory ? 20 : 100) * (monotonic_seconds() - now));
+      std::max(limits_.memory ? 0.005 : 0.02, (limits_.memory ? 20 : rest) * (own_processor_time() - spent));
   const bool has_more_processes = processes.size() > most_processes_ + most_processes_ / 16;
   const bool may_be_over = limits_.memory && resident - counted_twice_ > *limits_.memory;
   bool is_over = false;
   if (now >= next_tree_sample_ || has_more_processes || may_be_over) {
-    const TreeSample sample = measure_tree(processes);
+    TreeSample sample = measure_tree(processes);
+    sample.shared = shared_memory_.measure(processes);
     if (sample.pss > 0) append_to_file(series_file_, tree_line(sample));
     most_processes_ = std::max(most_processes_, processes.size());
     counted_twice_ = std::max<Bytes>(0, resident - sample.private_pss);
     is_over = limits_.memory && sample.private_pss > *limits_.memory;
-    // Reading a process's page tables holds up its page faults, so it is kept to 1% of the time.
-    next_tree_sample_ = now + std::max({0.02, 100 * (monotonic_seconds() - now), (now - started_) / 256});
+    // Reading a process's page tables holds up its page faults.
+    next_tree_sample_ = now + std::max({0.02, rest * (own_processor_time() - spent), (now - started_) / 256});
   }
   if (is_over) {
     // No time to clean up, in which it could go on allocating.

@@ -7,12 +7,10 @@
 #include <optional>
 
 #include "harness/series/series_format.hpp"
+#include "harness/trial/shared_memory.hpp"
 #include "model/trial.hpp"
 
 namespace membisect {
-
-/// How long a trial is watched at most, when it is to be stopped once it is settled.
-constexpr Seconds longest_watch = 600;
 
 /// Watches a running trial: adds the process tree's memory to its series, and says when enough has been seen.
 class Monitor {
@@ -40,6 +38,7 @@ class Monitor {
   std::function<bool()> is_pointless_;
   Seconds point_checked_at_ = 0;
   SeriesReader reader_;
+  SharedMemory shared_memory_;
   std::uintmax_t bytes_read_ = 0;
   Seconds started_;
   Seconds next_tree_sample_ = 0;

@@ -4,6 +4,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "model/text.hpp"
 #include "model/units.hpp"
 
 namespace membisect {
@@ -33,6 +36,26 @@ void TrialLog::close_up() const {
   fs::resize_file(path_, log_head);
   append_to_file(path_,
                  fmt::format("\n[membisect: {} of output left out here]\n", format_size(middle)) + end);
+}
+
+std::string telling_lines_of(std::string log) {
+  constexpr std::size_t most_lines = 12;
+  constexpr std::size_t longest_line = 700;
+  std::ranges::replace(log, '\r', '\n');
+  const bool has_footer = contains(log, "ChildFailedError");
+  std::string kept;
+  bool is_own_frame = false;
+  for (const std::string_view line : split(log, '\n')) {
+    const bool is_launchers = contains(line, "Sending process ") || contains(line, "failed (exitcode: ");
+    if (has_footer && is_launchers && contains(line, "elastic") && !trimmed(kept).empty()) break;
+    // Each rank's lines begin with its number.
+    const std::string_view text =
+        line.starts_with("[rank") ? line.substr(std::min(line.find(' ') + 1, line.size())) : line;
+    if (!text.starts_with("    "))
+      is_own_frame = text.starts_with("  File ") && contains(text, "lib/membisect/agent/");
+    if (!is_own_frame) kept += std::string(line.substr(0, longest_line)) + "\n";
+  }
+  return last_lines(kept, most_lines);
 }
 
 }  // namespace membisect

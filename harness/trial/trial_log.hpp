@@ -22,4 +22,7 @@ class TrialLog {
   Descriptor file_;
 };
 
+/// The program's last lines, without a launcher's own report of them or membisect's frames in a traceback.
+std::string telling_lines_of(std::string log);
+
 }  // namespace membisect

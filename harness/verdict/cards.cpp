@@ -61,15 +61,4 @@ std::vector<CardSummary> cards_in(const Series& series) {
   return summaries;
 }
 
-std::optional<std::string> steering_guess_in(const Series& series) {
-  if (!series.virtual_reads) return std::nullopt;
-  const auto& guessed = series.virtual_reads->guessed;
-  const auto guess = std::ranges::find_if(guessed, &Guess::may_steer);
-  if (guess == guessed.end()) return std::nullopt;
-  return fmt::format(
-      "at {}, the program acted on a value that the virtual GPU does not compute, so a real card may take it "
-      "another way; run it on one",
-      guess->site.empty() ? guess->function + "()" : guess->site);
-}
-
 }  // namespace membisect

@@ -108,6 +108,7 @@ Finding final_peak(const ProcessSeries& process, Metric metric) {
   if (process.rank >= 0) finding.rank = process.rank;
   if (is_on_device(metric)) finding.device = full_device(process);
   finding.bytes = finding.demand = demand_in(process, metric);
+  finding.is_lower_bound = true;
   const Series alone{.processes = {process}};
   if (const auto steps = step_loop(alone)) {
     finding.step = steps->loop->place();

@@ -36,6 +36,9 @@ void level_off(Finding& finding) {
   finding.bytes_per_step = finding.bytes_per_second = std::nullopt;
 }
 
+/// The others creep for long in a healthy program.
+bool is_exact(Metric metric) { return counts_live_bytes(metric) || metric == Metric::host_shared; }
+
 bool repeats(const Finding& one, const Finding& other) {
   if (one.processes_per_step > 0 && other.processes_per_step > 0)
     return true;  // every rank sees the one tree
@@ -60,7 +63,7 @@ Bytes least_finding(const Series& series, Metric metric, Bytes min_growth) {
 void settle_fragmentation(Growth& holes, const std::vector<Growth>& all, Bytes min_growth) {
   Finding& finding = holes.finding;
   const auto pins = std::ranges::find_if(all, [&](const Growth& other) {
-    return other.finding.metric == Metric::host_heap && other.run.process == holes.run.process;
+    return other.finding.metric == Metric::host_heap && &other.run.recorded() == &holes.run.recorded();
   });
   finding.window = pins == all.end() ? std::nullopt : pins->finding.window;
   const bool pins_climb = pins != all.end() && pins->finding.is_climbing();
@@ -100,8 +103,23 @@ Findings findings_in(const Series& series, const JudgeOptions& options) {
   for (const Growth& growth : growths) {
     Finding finding = growth.finding;
     if (!growth.run.trains() && is_released_after(growth.run, finding.metric, finding.bytes)) continue;
-    if (growth.role == Role::unclear && finding.is_climbing()) unclear.push_back(finding);
-    if (growth.role != Role::main && finding.is_climbing()) level_off(finding);
+    const Bytes peak = peak_of(series, finding.metric).value_or(Peak{}).own;
+    const bool is_open = finding.is_climbing() || finding.shape == Shape::unsettled;
+    if (growth.run.is_brief && (!finding.is_climbing() || 10 * finding.bytes < peak)) continue;
+    // Outside loops, a program that loads and warms up makes rises of every shape.
+    if (growth.run.is_clock() && !is_open && !finding.is_outside_python) continue;
+    if (growth.run.is_clock() && growth.role == Role::setup) continue;
+    if (is_open && growth.role == Role::replaced) {
+      finding.kind = Kind::accumulation;
+      finding.shape = Shape::sawtooth;
+    } else if (is_open &&
+               (growth.role == Role::setup || (!finding.is_climbing() && !is_exact(finding.metric)))) {
+      level_off(finding);
+    } else if (is_open && (growth.role == Role::unclear || !finding.is_climbing())) {
+      unclear.push_back(finding);
+      level_off(finding);
+      finding.shape = Shape::unsettled;
+    }
     candidates.push_back(std::move(finding));
   }
   std::ranges::stable_sort(candidates, std::greater{}, [](const Finding& finding) {
@@ -127,7 +145,10 @@ Findings findings_in(const Series& series, const JudgeOptions& options) {
       findings.all.push_back(finding);
   }
   std::ranges::stable_partition(findings.all, &Finding::is_climbing);
-  if (const auto open = std::ranges::find_if(unclear, is_news); open != unclear.end())
+  const auto is_open_news = [&](const Finding& finding) {
+    return finding.bytes >= least[finding.metric] && (finding.metric != Metric::host_pss || is_news(finding));
+  };
+  if (const auto open = std::ranges::find_if(unclear, is_open_news); open != unclear.end())
     findings.unclear = *open;
   return findings;
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/verdict/peaks.hpp"
 #include "harness/verdict/readings.hpp"
+#include "harness/verdict/scatter.hpp"
 #include "harness/verdict/trend.hpp"
 #include "harness/verdict/window.hpp"
 
@@ -56,7 +58,8 @@ std::vector<LoopRun> with_epochs(std::vector<LoopRun> runs) {
   std::map<const Loop*, LoopRun> epochs;
   for (const LoopRun& inner : runs) {
     const auto parent = inner.process->loops.find(inner.loop->parent);
-    if (inner.role != Role::main || parent == inner.process->loops.end() || parent->second.iterations != 3)
+    if (inner.role != Role::main || inner.is_clock() || parent == inner.process->loops.end() ||
+        parent->second.iterations != 3)
       continue;
     for (LoopRun& outer : runs_in(*inner.process)) {
       if (outer.loop == &parent->second && outer.samples.back()->entry == 1)
@@ -67,10 +70,30 @@ std::vector<LoopRun> with_epochs(std::vector<LoopRun> runs) {
   return runs;
 }
 
+/// The high-water marks a quarter and three quarters of the way through a climb.
+std::optional<Window> levels_on(const LoopRun& run, Metric metric, const Trend& trend) {
+  const auto most_until = [&](double share) {
+    const double step =
+        std::lerp(static_cast<double>(trend.onset), static_cast<double>(run.loop->iterations), share);
+    const Seconds time =
+        (*std::ranges::lower_bound(run.samples, std::llround(step), {}, &Sample::iteration))->time;
+    Bytes most = 0;
+    for (const Sample& sample : run.recorded().samples) {
+      if (sample.time <= time) most = std::max(most, peak_in(sample, metric).value_or(Peak{}).own);
+    }
+    return most;
+  };
+  const Bytes lower = most_until(0.25);
+  const Bytes upper = most_until(0.75);
+  const bool is_seen =
+      counts_live_bytes(metric) && !run.is_tree() && lower > 0 && 4 * (upper - lower) > trend.bytes;
+  return is_seen ? std::optional(Window{lower, upper, upper - lower}) : std::nullopt;
+}
+
 std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, Metric metric) {
   const auto readings = readings_of(series, run, metric);
-  const auto trend =
-      run.samples.size() < fewest_readings ? trend_of_three(run, metric, readings) : trend_of(readings);
+  const auto trend = run.samples.size() < fewest_readings ? trend_of_three(run, metric, readings)
+                                                          : trend_in(series, run, metric, readings);
   if (!trend) return std::nullopt;
   Finding finding = run.finding(is_reserve(metric) ? Kind::fragmentation : Kind::leak, metric);
   finding.shape = trend->shape;
@@ -78,7 +101,10 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
   finding.curve = readings;
   const std::int64_t last = run.loop->iterations;
   if (run.loop->kind == LoopKind::clock) {
-    if (finding.is_climbing()) finding.bytes_per_second = std::llround(trend->rate * 1000);
+    if (finding.is_climbing()) {
+      finding.bytes_per_second = std::llround(trend->rate * 1000);
+      finding.window = levels_on(run, metric, *trend);
+    }
   } else {
     finding.onset = trend->onset;
     finding.window = window_on(readings, *trend);
@@ -94,11 +120,48 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
       if (processes && processes->bytes >= 3) finding.processes_per_step = processes->rate;
     }
   }
-  return Candidate{{finding, run.loop->identity(), last, trend->rate, run.role, run},
+  return Candidate{{finding, run.loop->identity(), last, trend->rate, run.role, run, trend->onset},
                    run.loop->kind != LoopKind::call && grows_within_entries(run, readings, trend->rate)};
 }
 
+/// What the processes under the probe gained by their own account, from that time on.
+Bytes resident_gain_since(Seconds time, const Series& series) {
+  Bytes gain = 0;
+  for (const ProcessSeries& process : series.processes) {
+    const auto from = std::ranges::lower_bound(process.samples, time, {}, &Sample::time);
+    if (from == process.samples.end()) continue;
+    const Bytes before = from == process.samples.begin() ? 0 : std::prev(from)->anonymous;
+    gain += std::ranges::max_element(from, process.samples.end(), {}, &Sample::anonymous)->anonymous - before;
+  }
+  return gain;
+}
+
+/// The tree is the backstop for what no process tells of: one that the probe could not enter, processes that
+/// pile up, and shared memory that none has mapped.
+bool is_news_in_tree(const Growth& growth, const std::vector<Growth>& all, const Series& series) {
+  const Finding& finding = growth.finding;
+  const bool is_told = std::ranges::any_of(all, [&](const Growth& other) {
+    return !other.run.is_tree() && other.finding.metric == finding.metric &&
+           2 * other.finding.bytes >= finding.bytes;
+  });
+  if (is_told || !finding.is_climbing()) return false;
+  if (finding.metric != Metric::host_pss) return true;
+  constexpr std::int64_t most_of_a_start = 8;
+  const auto processes = trend_of(tree_readings(series, growth.run, &TreeSample::processes));
+  if (processes && processes->shape == Shape::linear && processes->bytes > most_of_a_start) return true;
+  return 2 * resident_gain_since(growth.run.start() + static_cast<double>(growth.onset) / 1000, series) <
+         finding.bytes;
+}
+
 }  // namespace
+
+std::optional<Trend> trend_in(const Series& series, const LoopRun& run, Metric metric,
+                              const std::vector<Reading>& readings) {
+  const auto trend = trend_of(readings);
+  if ((trend && trend->shape == Shape::linear) || !counts_live_bytes(metric)) return trend;
+  const auto hidden = trend_under_scatter(readings, lows_of(series, run, metric));
+  return hidden ? hidden : trend;
+}
 
 double explanatory_weight(Metric metric, double bytes) {
   // A card has less to spare than its host.
@@ -132,34 +195,14 @@ std::vector<Growth> growths_in(const Series& series, const std::string& chosen_l
                   [&](const Candidate& candidate) { return candidate.growth.finding.bytes < most / 2; });
     growths.push_back(std::ranges::max(candidates, {}, &Candidate::standing).growth);
   }
+  const std::vector<Growth> all = growths;
+  std::erase_if(growths, [&](const Growth& growth) {
+    return growth.run.is_tree() && !is_news_in_tree(growth, all, series);
+  });
   std::ranges::stable_sort(growths, std::greater{}, [](const Growth& growth) {
     return explanatory_weight(growth.finding.metric, static_cast<double>(growth.finding.bytes));
   });
   return growths;
-}
-
-std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
-  const std::int64_t onset = growth.finding.onset.value_or(0);
-  std::vector<LoopRun> runs = loops_to_judge(series, growth.loop);
-  std::erase_if(runs, [&](const LoopRun& run) {
-    return run.loop->iterations < onset + (growth.iterations - onset) / 2;
-  });
-  if (runs.empty()) return std::nullopt;
-  // A library's function can hold several loops, which share an identity.
-  const auto distance = [&](const LoopRun& run) {
-    return std::abs(run.loop->iterations - growth.iterations);
-  };
-  const std::int64_t line = std::ranges::min(runs, {}, distance).loop->line;
-  std::optional<Pace> highest;
-  for (const LoopRun& run : for_each_device(runs, growth.finding.metric)) {
-    const auto readings = readings_of(series, run, growth.finding.metric);
-    if (run.loop->line != line || readings.empty()) continue;
-    const double rate = rate_between(readings, onset, growth.iterations);
-    if (highest && rate <= highest->rate) continue;
-    const auto trend = trend_of(readings);
-    highest = Pace{rate, trend && trend->shape == Shape::linear};
-  }
-  return highest;
 }
 
 }  // namespace membisect

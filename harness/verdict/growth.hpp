@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "harness/verdict/loop_runs.hpp"
+#include "harness/verdict/trend.hpp"
 #include "model/finding.hpp"
 #include "model/series.hpp"
 
@@ -18,19 +19,15 @@ struct Growth {
   double rate = 0;
   Role role = Role::main;
   LoopRun run;  // valid only as long as the series is
+  std::int64_t onset = 0;
 };
 
 /// Every rise, however small, the one that explains most first. `chosen_loop` is as in `loops_to_judge`.
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop = "");
 
-struct Pace {
-  double rate = 0;
-  bool still_climbing = false;
-};
-
-/// The rate at which another trial's series grows where `growth` does, in the process where it grows most.
-/// Nothing when it did not measure that metric, or did not run that loop well past the onset.
-std::optional<Pace> pace_like(const Growth& growth, const Series& series);
+/// That of the floor of a loop's `readings`, or else one that their scatter hides.
+std::optional<Trend> trend_in(const Series& series, const LoopRun& run, Metric metric,
+                              const std::vector<Reading>& readings);
 
 /// A metric explains more than one that includes it, when it accounts for half.
 double explanatory_weight(Metric metric, double bytes);

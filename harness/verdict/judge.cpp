@@ -11,6 +11,7 @@
 #include "harness/verdict/forecast.hpp"
 #include "harness/verdict/loop_runs.hpp"
 #include "harness/verdict/peaks.hpp"
+#include "harness/verdict/steering.hpp"
 #include "harness/verdict/trend.hpp"
 #include "model/text.hpp"
 
@@ -22,41 +23,67 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
   const Series& series = trial.series;
   if (trial.ending == Ending::timeout)
     return trial.problem + "; raise --timeout, or bound the run with --steps or --duration";
-  if (std::ranges::all_of(series.processes,
-                          [](const ProcessSeries& process) { return process.python_version.empty(); })) {
-    const auto clocks = clock_runs(series);
-    if (!options.step_loop.empty())
-      return "--step names a loop of Python code, but no CPython 3.8 or later ran under the probe";
-    if (clocks.empty())
-      return fmt::format(
-          "the program is not Python, so it is sampled over time, and it ran for less than {}; let it run "
-          "longer",
-          format_duration(shortest_clock));
-    return clocks[0].process->pid != 0
-               ? ""
-               : "the probe could not enter the program, as happens when it is linked statically, and the "
-                 "operating system's figure alone cannot show that it is flat";
-  }
-  // A shell that only waits for Python says nothing about it.
+  const bool has_python = std::ranges::any_of(
+      series.processes, [](const ProcessSeries& process) { return !process.python_version.empty(); });
+  if (!has_python && !options.step_loop.empty())
+    return "--step names a loop of Python code, but no CPython 3.8 or later ran under the probe";
+  const std::vector<LoopRun> runs = loops_to_judge(series, options.step_loop);
+  const Bytes peak = peak_of(series, Metric::host_heap).value_or(Peak{}).own;
   const auto is_evidence = [&](const LoopRun& run) {
-    return run.loop->kind != LoopKind::clock ||
-           run.samples.back()->heap_peak > peak_of(series, Metric::host_heap).value_or(Peak{}).own / 2;
+    if (!run.is_clock()) return true;
+    if (run.is_tree() || run.is_brief) return false;
+    // A shell that only waits for the program says nothing about it.
+    const Bytes own = std::ranges::max(run.recorded().samples, {}, &Sample::heap_peak).heap_peak;
+    return has_python
+               ? 2 * own >= peak && run.stretch.samples >= fewest_readings
+               : series.tree.empty() || 2 * run.span() >= series.tree.back().time - series.tree.front().time;
   };
-  if (std::ranges::none_of(loops_to_judge(series, options.step_loop), is_evidence)) {
-    const auto places = loop_places(series);
+  if (std::ranges::none_of(runs, is_evidence)) {
     if (!options.step_loop.empty() && !step_loop(series, options.step_loop)) {
+      const auto places = loop_places(series);
       return fmt::format(
           "no loop at {} ran; {}", options.step_loop,
           places.empty() ? "give the line of a for or while statement" : suggest(options.step_loop, places));
     }
-    return fmt::format(
-        "the program did not spend its time in a loop of {} or more steps, and fewer cannot show a trend; "
-        "let it run longer, or name the loop with --step",
-        fewest_readings);
+    if (has_python) {
+      return fmt::format(
+          "the program neither ran a loop of {} or more steps nor worked for {} outside one, and less cannot "
+          "show "
+          "a trend; let it run longer, or name the loop with --step",
+          fewest_readings, format_duration(shortest_clock));
+    }
+    return std::ranges::any_of(runs, &LoopRun::is_tree)
+               ? "the probe could not enter the program, as happens when it is linked statically, and the "
+                 "operating system's figure alone cannot show that it is flat"
+               : fmt::format(
+                     "the program is not Python, so it is sampled over time, and it ran for less than {}; "
+                     "let it run longer",
+                     format_duration(shortest_clock));
   }
   if (!series.blind_spots.empty())
     return "this interpreter gives no figure for " + *series.blind_spots.begin();
   return "";
+}
+
+std::string why_unclear(const Finding& climb) {
+  const std::string size = format_size(climb.bytes);
+  if (!climb.is_climbing()) {
+    return fmt::format(
+        "{} rose by {} and had slowed but not stopped at the end, as a leak or a filling cache may; let it "
+        "run longer",
+        name_of(climb.metric), size);
+  }
+  if (climb.step.empty()) {
+    return fmt::format(
+        "memory climbed by {} outside any loop that was seen, which may be a leak or the gathering of data; "
+        "let "
+        "that part run longer, or name the program's main loop with --step",
+        size);
+  }
+  return fmt::format(
+      "memory climbed by {0} through the loop at {1}, which may be a leak or the gathering of data; "
+      "name the program's main loop with --step, as in --step {1}",
+      size, climb.step);
 }
 
 }  // namespace
@@ -107,10 +134,7 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
     judgement.reason = gap;
   } else if (findings.unclear) {
     judgement.verdict = Verdict::inconclusive;
-    judgement.reason = fmt::format(
-        "memory climbed by {0} through the loop at {1}, which may be a leak or the gathering of data; "
-        "name the program's main loop with --step, as in --step {1}",
-        format_size(findings.unclear->bytes), findings.unclear->step);
+    judgement.reason = why_unclear(*findings.unclear);
   } else {
     judgement.verdict = Verdict::flat;
     judgement.reason = fmt::format(

@@ -4,21 +4,12 @@
 #include <cmath>
 
 #include "harness/verdict/clock.hpp"
+#include "harness/verdict/roles.hpp"
 #include "harness/verdict/trend.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
-
-/// A loop that took less of the time than this, beside the longest, is a detail of the program.
-constexpr double least_share_of_time = 0.2;
-
-/// What a program may take to save its results and clean up.
-constexpr Seconds time_to_exit = 1.5;
-
-bool is_backward(const LoopRun& run) {
-  return run.loop->kind == LoopKind::call && run.loop->function == "backward";
-}
 
 bool is_named(const Loop& loop, const std::string& chosen) {
   const std::string name = chosen.starts_with("./") ? chosen.substr(2) : chosen;
@@ -36,46 +27,22 @@ std::vector<LoopRun> runs_named(const Series& series, const std::string& chosen)
   return named;
 }
 
-Seconds start_of(const LoopRun& run) { return run.samples.front()->time; }
-Seconds end_of(const LoopRun& run) { return run.samples.back()->time; }
-
-/// Without training to go by, only time tells a leak followed by an evaluation from loading followed by the
-/// work.
-Role role_by_time(const LoopRun& run, const std::vector<LoopRun>& all) {
-  Seconds longest_later = 0;
-  for (const LoopRun& other : all) {
-    if (start_of(other) > end_of(run) && other.samples.size() >= fewest_readings)
-      longest_later = std::max(longest_later, other.span());
-  }
-  if (longest_later >= run.span()) return Role::setup;
-  const Seconds time_after = run.process->samples.back().time - end_of(run);
-  const bool much_followed =
-      longest_later >= least_share_of_time * run.span() || time_after > std::max(time_to_exit, run.span());
-  return much_followed && !run.is_in_worker() ? Role::unclear : Role::main;
-}
-
-std::vector<LoopRun> long_runs_in(const ProcessSeries& process) {
-  const std::vector<LoopRun> all = runs_in(process);
-  if (all.empty()) return {};
-  // Where there is training, it is the main work, however long the data took to prepare.
-  const auto backward = std::ranges::find_if(
-      all, [](const LoopRun& run) { return is_backward(run) && run.samples.size() >= fewest_readings; });
-  const LoopRun& main =
-      backward != all.end() ? *backward : *std::ranges::max_element(all, {}, &LoopRun::span);
+std::vector<LoopRun> all_to_judge(const Series& series) {
   std::vector<LoopRun> runs;
-  for (LoopRun run : all) {
-    if (run.span() < least_share_of_time * main.span()) {
-      if (start_of(run) < end_of(main) || run.samples.back()->entry > 1) continue;
-      run.role = Role::unclear;  // a brief last act: it may be gathering results, or be the work itself
-    } else if (backward == all.end()) {
-      run.role = role_by_time(run, all);
-    } else if (end_of(run) < start_of(main) ||
-               (!run.trains() && end_of(main) - end_of(run) > main.span() / 4 &&
-                run.samples.back()->entry <= 1 && run.loop->kind != LoopKind::call)) {
-      run.role = Role::setup;
+  for (const ProcessSeries& process : series.processes) {
+    std::vector<LoopRun> loops = runs_in(process);
+    std::erase_if(loops, [](const LoopRun& run) { return run.samples.size() < fewest_readings; });
+    for (LoopRun& run : loops_with_roles(process, series)) {
+      if (run.samples.size() >= fewest_readings) runs.push_back(std::move(run));
     }
-    runs.push_back(std::move(run));
+    for (LoopRun& stretch : stretches_outside(loops, process, series)) {
+      stretch.role = role_of_stretch(stretch, loops, series);
+      stretch.is_brief = stretch.working_time() < shortest_clock;
+      runs.push_back(std::move(stretch));
+    }
   }
+  excuse_replaced_processes(runs);
+  if (auto tree = tree_clock(series)) runs.push_back(std::move(*tree));
   return runs;
 }
 
@@ -117,7 +84,7 @@ bool LoopRun::is_in_worker() const {
 }
 
 bool LoopRun::is_in_training_process() const {
-  return std::ranges::any_of(process->loops,
+  return std::ranges::any_of(recorded().loops,
                              [](const auto& entry) { return entry.second.function == "backward"; });
 }
 
@@ -150,7 +117,8 @@ Finding LoopRun::finding(Kind kind, Metric metric) const {
           .rank = process->rank >= 0 ? std::optional(process->rank) : std::nullopt,
           .process = is_in_worker() ? "worker" : "main",
           .step = loop->kind == LoopKind::clock ? "" : loop->place(),
-          .device = is_on_device(metric) ? std::optional(device) : std::nullopt};
+          .device = is_on_device(metric) ? std::optional(device) : std::nullopt,
+          .is_outside_python = is_clock() && process->python_version.empty() && process->forked_from == 0};
 }
 
 std::vector<LoopRun> for_each_device(const std::vector<LoopRun>& runs, Metric metric) {
@@ -164,17 +132,12 @@ std::vector<LoopRun> for_each_device(const std::vector<LoopRun>& runs, Metric me
 }
 
 std::vector<LoopRun> loops_to_judge(const Series& series, const std::string& chosen) {
-  std::vector<LoopRun> runs;
-  if (chosen.empty()) {
-    for (const ProcessSeries& process : series.processes)
-      std::ranges::move(long_runs_in(process), std::back_inserter(runs));
-  } else {
-    runs = runs_named(series, chosen);
-  }
-  for (LoopRun& run : clock_runs(series)) {
-    if (chosen.empty() || chosen == run.loop->identity()) runs.push_back(std::move(run));
-  }
-  std::erase_if(runs, [](const LoopRun& run) { return run.samples.size() < fewest_readings; });
+  if (chosen.empty()) return all_to_judge(series);
+  const bool is_clock = chosen == Loop{LoopKind::clock, "", "clock"}.identity();
+  std::vector<LoopRun> runs = is_clock ? all_to_judge(series) : runs_named(series, chosen);
+  std::erase_if(runs, [&](const LoopRun& run) {
+    return run.is_clock() != is_clock || run.samples.size() < fewest_readings;
+  });
   return runs;
 }
 
@@ -189,13 +152,14 @@ std::optional<LoopRun> step_loop(const Series& series, const std::string& chosen
     return std::tuple(run.is_in_training_process(), !run.is_in_worker(), run.span());
   };
   for (const ProcessSeries& process : series.processes) {
-    std::vector<LoopRun> runs = long_runs_in(process);
-    std::erase_if(runs, [](const LoopRun& run) { return run.role == Role::setup; });
+    std::vector<LoopRun> runs = loops_with_roles(process, series);
+    std::erase_if(runs, [](const LoopRun& run) { return run.role == Role::setup || run.is_brief; });
     if (runs.empty()) continue;
-    const Seconds longest = std::ranges::max(runs, {}, &LoopRun::span).span();
-    std::erase_if(runs,
-                  [&](const LoopRun& run) { return run.role == Role::unclear && run.span() < longest / 2; });
-    const auto backward = std::ranges::find_if(runs, is_backward);
+    const LoopRun longest = std::ranges::max(runs, {}, &LoopRun::span);
+    std::erase_if(runs, [&](const LoopRun& run) {
+      return run.role == Role::unclear && (run.span() < longest.span() / 2 || run.end() < longest.start());
+    });
+    const auto backward = std::ranges::find_if(runs, &LoopRun::is_backward);
     const std::int64_t calls = backward == runs.end() ? 0 : backward->loop->iterations;
     const LoopRun likeliest =
         std::ranges::max(runs, {}, [&](const LoopRun& run) { return step_likeness(run, calls); });

@@ -60,6 +60,10 @@ std::optional<Peak> peak_of(const Series& series, Metric metric) {
   if (!highest) return std::nullopt;
   highest->total = total;
   if (metric == Metric::host_pss) raise_to_tree(*highest, series);
+  for (const TreeSample& sample : series.tree) {
+    if (metric == Metric::host_shared && sample.shared > highest->own)
+      highest = Peak{sample.shared, sample.shared};
+  }
   return highest;
 }
 

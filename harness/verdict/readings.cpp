@@ -88,12 +88,22 @@ std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
         (*std::ranges::lower_bound(run.samples, reading.step, {}, &Sample::iteration))->import_anonymous;
   }
   const bool has_others =
-      (series.processes.size() > 1 && !run.is_in_worker()) || run.loop->kind == LoopKind::clock;
+      (series.processes.size() > 1 && !run.is_in_worker() && !run.is_clock()) || run.is_tree();
   const std::int64_t last = run.loop->iterations;
   if (has_others && keeps_up(tree_readings(series, run, &TreeSample::mapped), tree) &&
       rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last))
     return tree;
   return has_own ? own : std::vector<Reading>{};
+}
+
+/// What no process has mapped shows only from outside.
+std::vector<Reading> shared_over(const Series& series, const LoopRun& run) {
+  auto own =
+      run.samples.back()->shared == unmeasured ? std::vector<Reading>{} : figures_of(run, &Sample::shared);
+  if (run.is_in_worker() || (run.is_clock() && !run.is_tree())) return own;
+  auto tree = tree_readings(series, run, &TreeSample::shared);
+  const std::int64_t last = run.loop->iterations;
+  return rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last) ? tree : own;
 }
 
 }  // namespace
@@ -131,10 +141,26 @@ std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metri
   if (metric == Metric::host_pss) return newly_resident(series, run);
   if (metric == Metric::host_reserved)
     return last.reserved == unmeasured ? std::vector<Reading>{} : unusable(run);
-  if ((metric == Metric::cpu_tensors && last.tensors == unmeasured) ||
-      (metric == Metric::host_shared && last.shared == unmeasured))
-    return {};
+  if (metric == Metric::host_shared) return shared_over(series, run);
+  if (run.is_tree() || (metric == Metric::cpu_tensors && last.tensors == unmeasured)) return {};
   return over_loop(run, [&](const Sample& sample) { return live_bytes(sample, metric, run.device); });
+}
+
+std::vector<Reading> lows_of(const Series& series, const LoopRun& run, Metric metric) {
+  std::vector<Reading> lows = readings_of(series, run, metric);
+  if (run.is_clock() || lows.size() != run.samples.size()) return lows;
+  const auto low_in = [&](const Sample& sample) {
+    if (metric == Metric::cuda_allocated && sample.device(run.device) != nullptr)
+      return sample.device(run.device)->allocated_low;
+    if (metric == Metric::cpu_tensors) return sample.tensors_low;
+    return metric == Metric::host_heap ? sample.heap_low : INT64_MAX;
+  };
+  for (std::size_t at = 1; at < lows.size(); ++at) {
+    for (const Sample* sample = run.samples[at - 1] + 1; sample <= run.samples[at]; ++sample) {
+      if (low_in(*sample) > 0) lows[at].bytes = std::min(lows[at].bytes, low_in(*sample));
+    }
+  }
+  return lows;
 }
 
 }  // namespace membisect

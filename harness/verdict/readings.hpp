@@ -10,9 +10,12 @@ namespace membisect {
 /// the part that exceeds the most that was ever in use.
 std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric);
 
+/// The same, but the least that was in use since the reading before. It sees the steps that were not sampled.
+std::vector<Reading> lows_of(const Series& series, const LoopRun& run, Metric metric);
+
 /// A virtual GPU keeps its small tensors in the host's pages, which spoils the figures that count those.
 inline bool is_meaningful(const Series& series, Metric metric) {
-  return !series.virtual_reads || (metric != Metric::host_pss && metric != Metric::host_reserved);
+  return !series.used_virtual_gpu() || (metric != Metric::host_pss && metric != Metric::host_reserved);
 }
 
 /// What a sample has in use, for the metrics that count live bytes.

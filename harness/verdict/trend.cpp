@@ -51,16 +51,19 @@ struct Curve {
     return rises;
   }
 
-  /// The most that each rise can be without being a one-off. A busy probe thins its last readings sharply,
-  /// and a
-  /// wide gap rises by more than a stair in the ordinary way.
-  [[nodiscard]] std::vector<double> usual_rises() const {
-    std::vector<double> rates;
+  [[nodiscard]] std::vector<double> rates() const {
+    std::vector<double> all;
     for (std::size_t index = 1; index < bytes.size(); ++index) {
       if (steps[index] > steps[index - 1])
-        rates.push_back((bytes[index] - bytes[index - 1]) / (steps[index] - steps[index - 1]));
+        all.push_back((bytes[index] - bytes[index - 1]) / (steps[index] - steps[index - 1]));
     }
-    const double rate = median(rates);
+    return all;
+  }
+
+  /// The most that each rise can be without being a one-off. A busy probe thins its last readings sharply,
+  /// and a wide gap rises by more than a stair in the ordinary way.
+  [[nodiscard]] std::vector<double> usual_rises() const {
+    const double rate = median(rates());
     std::vector<double> most(bytes.size(), stair());
     for (std::size_t index = 1; index < bytes.size(); ++index)
       most[index] = std::max(most[index], rate * (steps[index] - steps[index - 1]));
@@ -193,8 +196,42 @@ bool climbs_from(const Floor& floor, double first) {
   // A short window of a slowly filling cache looks straight; the stretch before it shows the slowing.
   const bool is_short = window.length() < floor.curve.length() / 3;
   const double before = floor.curve.at(first) - floor.curve.at(first - window.length());
-  const bool is_slowing = is_short && before > 1.3 * window.rise() + stair;
+  const bool is_straight = thirds[2] >= 0.95 * thirds[0] && least >= 0.9 * most && 5 * stair <= window.rise();
+  const bool is_slowing = is_short && before > 1.3 * window.rise() + stair && !is_straight;
   return !is_slowing && rises_to_the_end(window);
+}
+
+/// In so little of the run, only a rise at nearly every reading is no chance.
+bool climbs_steadily_from(const Floor& floor, double first) {
+  std::vector<double> rates = floor.curve.between(first, floor.curve.steps.back()).rates();
+  if (rates.size() < 8) return false;
+  std::ranges::sort(rates);
+  const double slow = rates[rates.size() / 4];
+  return slow > 0 && 2 * slow >= rates[3 * rates.size() / 4] && climbs_from(floor, first);
+}
+
+/// A few late rises, of a size that came much more often before, are what a cache with rare keys makes.
+bool is_thinning_out(const Curve& curve, double first) {
+  const Curve window = curve.between(first, curve.steps.back());
+  const double stair = window.stair();
+  if (first <= curve.steps.front() || window.rise() > 12 * stair) return false;
+  const Curve earlier = curve.between(curve.steps.front(), first);
+  const auto alike = std::ranges::count_if(earlier.jumps(),
+                                           [&](double rise) { return std::abs(rise - stair) < stair / 20; });
+  return alike >= 4 &&
+         static_cast<double>(alike) * stair / earlier.length() > 1.5 * window.rise() / window.length();
+}
+
+/// Whether the last eighth still has a fair part of the whole rise, and not in a jump or two.
+bool is_still_rising(const Floor& floor) {
+  const Curve& curve = floor.curve;
+  const double first = curve.steps.back() - curve.length() / 8;
+  const Curve window = curve.between(first, curve.steps.back());
+  if (window.steps.size() < fewest_readings) return false;
+  const Curve steady = window.without_one_offs();
+  return steady.rise() >
+             std::max({curve.rise() / 57, floor.swing, floor.chance_rise(first, window.large_one_offs())}) &&
+         rises_to_the_end(steady);
 }
 
 /// Walks back from the window's second third, since the climb may have begun in its first, for as long as the
@@ -214,6 +251,67 @@ double onset_before(const Curve& curve, double first, double rate) {
   return 0;
 }
 
+std::optional<Trend> trend_of_floor(const std::vector<Reading>& readings) {
+  const Floor floor = floor_of(readings);
+  const Curve& curve = floor.curve;
+  if (curve.rise() <= 0) return std::nullopt;
+  bool is_unsettled = false;
+  for (const double share : {1.0, 0.75, 0.5, 0.25, 0.125, 1 / 16., 1 / 32., 1 / 64., 1 / 128.}) {
+    const double first = curve.steps.back() - share * curve.length();
+    if (!(share < 0.125 ? climbs_steadily_from(floor, first) : climbs_from(floor, first))) continue;
+    const double rate = curve.between(first, curve.steps.back()).without_one_offs().slope();
+    is_unsettled = is_thinning_out(curve, first);
+    if (is_unsettled) break;
+    if (rate <= 0) continue;
+    const std::int64_t onset = std::llround(onset_before(curve, first, rate));
+    const Bytes bytes = std::llround(rate * static_cast<double>(readings.back().step + 1 - onset));
+    // A trickle after a bounded rise must not hide a quicker climb that began even later.
+    const double lately = curve.between(curve.steps.back() - curve.length() / 32, curve.steps.back()).rise();
+    if (share > 1 / 32. && lately > static_cast<double>(bytes) &&
+        climbs_steadily_from(floor, curve.steps.back() - curve.length() / 64))
+      continue;
+    return Trend{Shape::linear, bytes, rate, onset};
+  }
+  if (curve.rise() <= floor.swing) return std::nullopt;
+  Shape shape = curve.jumps()[0] >= 0.8 * curve.rise() ? Shape::jump : Shape::plateau;
+  if (is_unsettled || is_still_rising(floor)) shape = Shape::unsettled;
+  const double began =
+      curve.first_reaching(curve.bytes.front() + curve.rise() / (shape == Shape::jump ? 2 : 100));
+  return Trend{shape, std::llround(curve.rise()), 0, static_cast<std::int64_t>(began)};
+}
+
+/// The floor knows nothing from before a large release. So the few falls that stand out are taken out, and
+/// what is left counts if it climbs through them, and they did not give that climb back, as a sawtooth's do.
+std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings) {
+  const auto fall_at = [&](std::size_t at) { return readings[at - 1].bytes - readings[at].bytes; };
+  Bytes deepest = 0;
+  for (std::size_t at = 3; at < readings.size(); ++at) deepest = std::max(deepest, fall_at(at));
+  std::vector<Reading> joined = readings;
+  std::vector<std::size_t> falls;
+  Bytes released = 0;
+  for (std::size_t at = 3; at < readings.size(); ++at) {
+    if (8 * fall_at(at) > deepest) {
+      falls.push_back(at);
+      released += fall_at(at);
+    }
+    joined[at].bytes += released;
+  }
+  if (falls.empty() || falls.size() > 3) return std::nullopt;
+  auto trend = trend_of_floor(joined);
+  if (!trend || trend->shape != Shape::linear || trend->onset > readings[falls[0]].step / 2)
+    return std::nullopt;
+  std::int64_t since = trend->onset;
+  for (const std::size_t at : falls) {
+    const double climbed = trend->rate * static_cast<double>(readings[at].step - since);
+    const double share = static_cast<double>(fall_at(at)) / climbed;
+    if (share > 0.85 && share < 1.15) return std::nullopt;
+    // A full cache drops a part of what it holds.
+    if (share > 0.2 && share < 1) trend->shape = Shape::unsettled;
+    since = readings[at].step;
+  }
+  return trend->shape == Shape::linear || falls.size() == 1 ? trend : std::nullopt;
+}
+
 }  // namespace
 
 double median(std::vector<double> values) {
@@ -225,24 +323,12 @@ double median(std::vector<double> values) {
 
 std::optional<Trend> trend_of(const std::vector<Reading>& readings) {
   if (readings.size() < fewest_readings) return std::nullopt;
-  const Floor floor = floor_of(readings);
-  const Curve& curve = floor.curve;
-  if (curve.rise() <= 0) return std::nullopt;
-  for (const double share : {1.0, 0.75, 0.5, 0.25, 0.125}) {
-    const double first = curve.steps.back() - share * curve.length();
-    if (!climbs_from(floor, first)) continue;
-    const Curve window = curve.between(first, curve.steps.back());
-    const double rate = window.without_one_offs().slope();
-    if (rate <= 0) continue;
-    const std::int64_t onset = std::llround(onset_before(curve, first, rate));
-    return Trend{Shape::linear, std::llround(rate * static_cast<double>(readings.back().step + 1 - onset)),
-                 rate, onset};
-  }
-  if (curve.rise() <= floor.swing) return std::nullopt;
-  const Shape shape = curve.jumps()[0] >= 0.8 * curve.rise() ? Shape::jump : Shape::plateau;
-  const double began =
-      curve.first_reaching(curve.bytes.front() + curve.rise() / (shape == Shape::jump ? 2 : 100));
-  return Trend{shape, std::llround(curve.rise()), 0, static_cast<std::int64_t>(began)};
+  const auto plain = trend_of_floor(readings);
+  const bool is_linear = plain && plain->shape == Shape::linear;
+  const auto joined = trend_through_releases(readings);
+  return joined && (!is_linear || (joined->shape == Shape::linear && joined->bytes > 2 * plain->bytes))
+             ? joined
+             : plain;
 }
 
 double rate_between(const std::vector<Reading>& readings, std::int64_t first, std::int64_t last) {

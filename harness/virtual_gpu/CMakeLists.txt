@@ -17,6 +17,6 @@ else()
 endif()
 
 # Inside the agent, so that its files do not count as the user's.
-foreach(file __init__.py fates.py memory.py operators.py reads.py saving.py)
+foreach(file __init__.py guesses.py memory.py operators.py reads.py)
   configure_file(shadow/${file} ${MEMBISECT_SUPPORT_DIR}/agent/shadow/${file} COPYONLY)
 endforeach()

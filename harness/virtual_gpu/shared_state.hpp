@@ -11,6 +11,9 @@ constexpr const char* folder_variable = "MEMBISECT_VIRTUAL_GPU";
 constexpr const char* state_file = "state";
 constexpr const char* messages_folder = "messages";
 
+/// "falling" or "rising", for a run with other guesses than zeros.
+constexpr const char* guesses_variable = "MEMBISECT_VIRTUAL_GPU_GUESSES";
+
 /// Names a file of Placings, by which a replay has its segments in the order that a real driver gave them.
 constexpr const char* placings_variable = "MEMBISECT_VIRTUAL_GPU_PLACINGS";
 
@@ -51,7 +54,14 @@ struct Tenant {
   std::array<std::atomic<std::int64_t>, most_devices> bytes;
 };
 
-enum class NoteKind { None, Guess, SteeringGuess, Unsupported };
+enum class NoteKind {
+  None,
+  Guess,  // only printed, saved or checked
+  SteeringGuess,
+  Unsupported,
+  UsedGuess,  // the program may do anything with it
+  TrueGuess,  // the same, for a truth value that was true
+};
 
 struct Note {
   std::atomic<std::uint64_t> key;
@@ -66,7 +76,7 @@ struct Note {
 struct SharedState {
   Machine machine;
   std::atomic<std::int64_t> exact_reads;
-  std::array<std::atomic<std::int64_t>, 4> unlisted;  // by kind: notes for which there was no room
+  std::array<std::atomic<std::int64_t>, 6> unlisted;  // by kind: notes for which there was no room
   std::array<Tenant, 512> tenants;
   std::array<Note, 512> notes;
 };

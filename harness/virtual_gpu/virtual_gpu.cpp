@@ -189,11 +189,22 @@ VirtualGpuReport read_virtual_gpu_report(const fs::path& scratch) {
     if (kind == NoteKind::Unsupported) {
       report.unsupported.push_back(name);
     } else if (kind != NoteKind::None) {
-      report.guessed.push_back({site, name, count, kind == NoteKind::SteeringGuess});
+      const std::size_t cut = name.find('\n');
+      const GuessedRead place{site, name.substr(0, cut), 0, kind == NoteKind::SteeringGuess,
+                              cut == std::string::npos ? "" : name.substr(cut + 1)};
+      auto read = std::ranges::find_if(report.guessed, [&](const GuessedRead& other) {
+        return std::tie(other.site, other.function, other.may_steer, other.inside) ==
+               std::tie(place.site, place.function, place.may_steer, place.inside);
+      });
+      if (read == report.guessed.end()) read = report.guessed.insert(read, place);
+      read->count += count;
+      read->truths += kind == NoteKind::TrueGuess ? count : 0;
+      read->is_used = read->is_used || kind != NoteKind::Guess;
     }
   };
   for (const Note& note : state->notes) add(note.kind, text_of(note.site), text_of(note.name), note.count);
-  for (const NoteKind kind : {NoteKind::Guess, NoteKind::SteeringGuess, NoteKind::Unsupported}) {
+  for (const NoteKind kind : {NoteKind::Guess, NoteKind::SteeringGuess, NoteKind::Unsupported,
+                              NoteKind::UsedGuess, NoteKind::TrueGuess}) {
     const std::int64_t count = state->unlisted[static_cast<std::size_t>(kind)];
     if (count > 0) add(kind, "", "others", count);
   }

@@ -42,7 +42,10 @@ struct GuessedRead {
   std::string site;      // "path:line" of the innermost line of the user's, or empty
   std::string function;  // the innermost Python function
   std::int64_t count = 0;
-  bool may_steer = false;  // they decided a branch or a shape
+  bool may_steer = false;  // they decided a shape, or how long a loop runs
+  std::string inside;      // "path:line" of that function, if it is a library's
+  bool is_used = false;
+  std::int64_t truths = 0;
 };
 
 struct VirtualGpuReport {

@@ -9,6 +9,7 @@
 #include "harness/system/installation.hpp"
 #include "harness/system/scratch.hpp"
 #include "harness/trial/gpu_launch.hpp"
+#include "harness/trial/other_guesses.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
 
@@ -90,9 +91,11 @@ void leave_out_system(Settings& stamps, const Job& job) {
 
 JobResult run_trial(const Job& job, const fs::path& scratch, Progress& progress) {
   progress.activity("running " + job.label);
-  auto ran = run_local_trial({job.workload, job.lock, job.built, job.cards, job.named_packages, job.limits,
-                              scratch, job.log, job.in_place, job.state, job.port, job.origin});
+  const TrialPlan plan{job.workload, job.lock, job.built,    job.cards, job.named_packages, job.limits,
+                       scratch,      job.log,  job.in_place, job.state, job.port,           job.origin};
+  auto ran = run_local_trial(plan);
   if (const auto* refused = std::get_if<Unavailable>(&ran)) return {JobEnd::unavailable, refused->why};
+  try_other_guesses(plan, std::get<RawTrial>(ran));
   leave_out_system(std::get<RawTrial>(ran).input_stamps, job);
   return {.trial = std::get<RawTrial>(std::move(ran))};
 }

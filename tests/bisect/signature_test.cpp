@@ -1,4 +1,4 @@
-#include "bisect/search/signature.hpp"
+#include "bisect/search/comparison.hpp"
 
 #include <gtest/gtest.h>
 

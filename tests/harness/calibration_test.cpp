@@ -10,11 +10,14 @@ namespace {
 struct Tally {
   int series = 0;
   int growing = 0;
+  int flat = 0;
 
   void count(const Judgement& judgement) {
     ++series;
     growing += judgement.verdict == Verdict::grows ? 1 : 0;
+    flat += judgement.verdict == Verdict::flat ? 1 : 0;
   }
+  [[nodiscard]] double percent_flat() const { return 100.0 * flat / series; }
   [[nodiscard]] double percent() const { return 100.0 * growing / series; }
 };
 
@@ -29,8 +32,11 @@ TEST(Calibration, FewBoundedSeriesGrowAndNearlyAllLeaksDo) {
     by_family[{generated.leaks, generated.family}].count(judgement);
   }
   for (const auto& [family, tally] : by_family)
-    fmt::print("| {} | {:.1f}% |\n", family.second, tally.percent());
-  fmt::print("bounded {:.2f}%, leaks {:.2f}%\n", by_truth[false].percent(), by_truth[true].percent());
+    fmt::print("| {} | {:.1f}% | {:.1f}% |\n", family.second, tally.percent(), tally.percent_flat());
+  for (const auto& [leaks, tally] : by_truth)
+    fmt::print("| all {} | {:.2f}% | {:.2f}% |\n", leaks ? "leaks" : "bounded", tally.percent(),
+               tally.percent_flat());
+  EXPECT_GE(by_truth[false].percent_flat(), 97);
   EXPECT_LE(by_truth[false].percent(), 0.5);
   EXPECT_GE(by_truth[true].percent(), 99);
 }

@@ -31,6 +31,7 @@ TEST(Judge, IsNeverFlatWithoutEvidence) {
 
 TEST(Judge, LoadingDataBeforeTheMainLoopIsNoLeak) {
   Trial trial = made_trial(200, climbing(mib));
+  trial.series.processes[0].loops[10].gathering = Gathering::used;
   add_loop(trial, 20, 300, [](auto) { return 201 * mib; });
   const Judgement judgement = judge(trial);
   EXPECT_EQ(judgement.verdict, Verdict::flat);
@@ -74,7 +75,7 @@ TEST(SeriesFormat, CutAtAnyByteKeepsEveryWholeSample) {
 }
 
 TEST(SeriesFormat, ANewerVersionIsRefused) {
-  EXPECT_THROW(parse_series("membisect-series\t2\t/work\n"), UsageError);
+  EXPECT_THROW(parse_series("membisect-series\t3\t/work\n"), UsageError);
 }
 
 }  // namespace

@@ -279,29 +279,5 @@ os.kill(os.getpid(), 9)
 
 TEST_F(VirtualGpu, DoesNotTakeALostReportForACleanOne) { EXPECT_THAT(report().unsupported, Not(IsEmpty())); }
 
-TEST_F(VirtualGpu, FollowsANumberFromTheLineThatReadsIt) {
-  const Settings fates{{"hits += int((a == b).sum())", "LOGGED"},
-                       {"n = t.item()\nprint(f'{n / 3:.1f}')", "LOGGED"},
-                       {"counts.append(t.item())", "LOGGED"},
-                       {"if torch.isnan(t): skip()", "LOGGED"},
-                       {"if not t.all(): raise ValueError", "LOGGED"},
-                       {"assert t > 0", "LOGGED"},
-                       {"report(float(t))", "FLOAT_ESCAPES"},
-                       {"torch.zeros(t.item())", "ESCAPES"},
-                       {"self.size = int(t)", "ESCAPES"},
-                       {"if t < best: save()", "DECIDES"},
-                       {"while not done.all(): step()", "DECIDES"},
-                       {"n = t.item()\nm = n + 1\nx[:m]", "DECIDES"},
-                       {"wrong += int(t)\nif wrong > 3: stop()", "DECIDES"},
-                       {"y = x[t]", "DECIDES"}};
-  for (const auto& [source, fate] : fates) {
-    write("job.py", source);
-    EXPECT_EQ(printed("sys.path.append('" SOURCE_DIR "/harness/virtual_gpu/shadow')\n"
-                      "import fates\nprint(fates.fate_at('job.py', 1).name)"),
-              fate)
-        << source;
-  }
-}
-
 }  // namespace
 }  // namespace membisect

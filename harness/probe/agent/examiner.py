@@ -97,7 +97,8 @@ class Examiner:
             ),
         )
 
-    def say(self, kind: str, text: str) -> None:
+    def say(self, kind: str, text: str, node: Node | None = None) -> None:
+        text += "\n" + " ".join(sorted(references.packages_behind(node)) if node else ())
         self.ledger.holder(kind, text.replace("\0", "").encode(errors="replace"))
 
     def groups_of_variables(self) -> Iterator[list[Node]]:
@@ -161,32 +162,32 @@ class _Census:
         if len(self.graph_nodes) > before:
             self.graphs.append((node, len(self.graph_nodes) - before))
 
-    def proven_holder(self) -> tuple[str, str] | None:
+    def proven_holder(self) -> tuple[str, str, Node] | None:
         direct = references.holder_of(self.blocks)
         while direct is not None and direct[1] > self.most:
             self.is_unsure = True
             self.blocks = [(node, size) for node, size in self.blocks if direct[0] not in node.chain()]
             direct = references.holder_of(self.blocks)
         if direct is not None and direct[1] >= self.enough:
-            return "object", references.describe(direct[0])
+            return "object", references.describe(direct[0]), direct[0]
         if direct is not None and sum(size for _, size in self.blocks) >= self.enough:
-            return "object", f"{references.describe(direct[0])} and other variables"
+            return "object", f"{references.describe(direct[0])} and other variables", direct[0]
         graph = references.holder_of(self.graphs)
         graph_name = references.describe(graph[0]) if graph else ""
         direct_name = references.describe(direct[0]) if direct else ""
         self.graph_nodes.clear()
         if graph is not None:
             if self.is_freed_by_detaching([node for node, _ in self.graphs if graph[0] in node.chain()]):
-                return "graph", f"autograd graph of {graph_name}"
+                return "graph", f"autograd graph of {graph_name}", graph[0]
             if self.is_freed_by_detaching([node for node, _ in self.graphs]):
-                return "graph", f"autograd graph of {graph_name} and other tensors"
+                return "graph", f"autograd graph of {graph_name} and other tensors", graph[0]
         # Objects such as images keep their data behind pointers of their own.
         for candidate, answer in (
             (graph, ("graph", f"autograd graph of {graph_name}")),
             (direct, ("object", direct_name)),
         ):
             if candidate is not None and self.is_freed_by_emptying(candidate[0]):
-                return answer
+                return (*answer, candidate[0])
         return None
 
     def is_freed(self) -> bool:

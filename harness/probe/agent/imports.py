@@ -61,9 +61,14 @@ def watch(native: Native, marker: Marker, main_module: str, after_import: Callab
     _ImportMeter(native, after_import).install()
 
 
+def _without_dots(path: str) -> str:
+    """The end of the path that is the same from any folder."""
+    return os.sep.join(part for part in os.path.normpath(path).split(os.sep) if part not in ("", ".", ".."))
+
+
 def _mark_loaded_source(marker: Marker, main_module: str) -> None:
     get_code = SourceFileLoader.get_code
-    step_file = os.sep + os.environ.get("MEMBISECT_STEP_FILE", "").lstrip("./")
+    step_file = os.sep + _without_dots(os.environ.get("MEMBISECT_STEP_FILE", ""))
 
     def get_marked_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         code = None

@@ -16,6 +16,7 @@ import os
 import sys
 from types import ModuleType
 
+from .gathering import UNKNOWN, Gatherings
 from .originals import Originals
 
 TYPE_CHECKING = False
@@ -33,6 +34,9 @@ MARKS_NAME = "__membisect__"
 
 # Loops in these run over a model's layers or a sample's fields, never over steps.
 NEVER_STEPS = frozenset({"forward", "backward", "__getitem__"})
+
+# Checkpointing calls backward again for each block, inside the step's own call.
+_IS_OUTERMOST = "getattr(torch._C, '_current_graph_task_id', (-1).__int__)() < 0"
 
 
 class Marks(ModuleType):
@@ -80,7 +84,7 @@ class Marker:
         """None when the source does not compile; Python then reports that in its own words."""
         try:
             tree = ast.parse(source, path)
-            inserter = _Inserter(self.native, path, scope)
+            inserter = _Inserter(self.native, path, scope, Gatherings(tree))
             inserter.mark_module(tree, scope is None and isinstance(source, bytes) and b"CodeType" in source)
             code = compile(tree, path, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError):
@@ -93,8 +97,9 @@ class Marker:
 
 
 class _Inserter:
-    def __init__(self, native: Native, path: str, scope: Scope | None) -> None:
+    def __init__(self, native: Native, path: str, scope: Scope | None, gatherings: Gatherings) -> None:
         self.native = native
+        self.gatherings = gatherings
         self.path = os.fsencode(path if path.startswith("<") else os.path.abspath(path))
         self.scope = scope
         self.marked = False
@@ -119,6 +124,8 @@ class _Inserter:
             self.in_decorated = outer
             if self.scope is not None and node.name in self.scope.calls_of:
                 _, iterate = self.add_loop("call", node, node.name)
+                if node.name == "backward":
+                    iterate = ast.BoolOp(ast.And(), [ast.parse(_IS_OUTERMOST, mode="eval").body, iterate])
                 node.body.insert(_after_preamble(node.body), _placed(ast.Expr(iterate), node))
             return [node]
         self.mark_children(node, function)
@@ -143,7 +150,8 @@ class _Inserter:
         names = f"enter_{suffix}", f"iterate_{suffix}"
         if names[0] not in vars(Marks):
             last_line = 0 if kind == "call" else node.end_lineno or 0
-            getters = self.native.add_loop(kind, self.path, function, node.lineno, last_line) or ()
+            gathering = self.gatherings.of(node) if kind == "user" else UNKNOWN
+            getters = self.native.add_loop(kind, self.path, function, node.lineno, last_line, gathering) or ()
             # torch.compile before 2.5 looks in the module's dictionary. The program gets the property.
             vars(sys.modules[MARKS_MODULE]).update(dict.fromkeys(names, True))
             for name, getter in zip(names, getters):

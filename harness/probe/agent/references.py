@@ -13,13 +13,14 @@ _MOST = 0.7
 
 
 class Node:
-    __slots__ = ("name", "parent", "scope", "value")
+    __slots__ = ("name", "package", "parent", "scope", "value")
 
-    def __init__(self, value: object, parent: Node | None, name: str = "", scope: str = "") -> None:
+    def __init__(self, value: object, parent: Node | None, name: str = "", scope: str = "", package: str = "") -> None:
         self.value = value
         self.parent = parent
         self.name = name  # of a variable; other links are named only when they are needed
         self.scope = scope
+        self.package = package  # of the function whose variable it is
 
     def chain(self) -> list[Node]:
         """From the variable down to this node."""
@@ -83,7 +84,8 @@ def variables_of_frame(frame: FrameType) -> list[Node]:
     if frame.f_locals is frame.f_globals:
         return []
     scope = f"{frame.f_code.co_name}()"
-    return [Node(value, None, str(name), scope) for name, value in frame.f_locals.items()]
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return [Node(value, None, str(name), scope, package) for name, value in frame.f_locals.items()]
 
 
 def variables_of_module(name: str, namespace: dict[str, Any]) -> list[Node]:
@@ -141,6 +143,13 @@ def describe(node: Node) -> str:
         named, name, skipped = chain[position], name + link, 0
     scope = f" in {chain[0].scope}" if chain[0].scope else ""
     return f"{type_name(named.value)} '{name[:200]}'{scope}"
+
+
+def packages_behind(node: Node) -> set[str]:
+    """Those of the function and of the classes through which it is reached."""
+    chain = node.chain()
+    kinds = {base for link in chain for base in type(link.value).__mro__}
+    return {chain[0].package, *(str(kind.__module__).partition(".")[0] for kind in kinds)} - {"", "builtins"}
 
 
 def type_name(value: object) -> str:

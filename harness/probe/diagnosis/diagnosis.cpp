@@ -22,7 +22,9 @@ struct Plan {
   std::int64_t first = 0;
   std::int64_t last = 0;
   std::int64_t expected = 0;
-  std::int64_t level = 0;  // when not 0, the window is the step in which the subject reaches this
+  // When not 0, the window ends as the subject reaches this. It begins with that step, or else where the
+  // subject reached `first`.
+  std::int64_t level = 0;
   std::int64_t line = 0;
   const char* path = "";
 
@@ -45,6 +47,16 @@ bool is_chosen_process() {
 void record_suspect(std::int64_t request) {
   const Place place = place_of(suspect.site);
   record("suspect", {suspect.gain, request, place.line}, {ledger.callee(suspect.site), place.path});
+}
+
+void record_share(Site site, std::int64_t bytes, std::int64_t most) {
+  record("share", {bytes, most, place_of(site).line}, {ledger.callee(site), place_of(site).path});
+}
+
+void record_gains() {
+  for (Site site = 0; site < site_count(); ++site) {
+    if (ledger.gain(site) > plan.expected / 200) record_share(site, ledger.gain(site), ledger.gain(site));
+  }
 }
 
 void ask_examiner(const char* method, std::int64_t argument) {
@@ -77,6 +89,7 @@ std::int64_t suspects_bytes() {
   const bool has_blocks = plan.subject != Subject::processes && plan.subject != Subject::segments;
   // How much garbage is waiting, or how much the allocator asks for anew, is not bounded by the growth.
   suspect = ledger.suspect(has_blocks && !plan.is_garbage ? plan.expected : 0, plan.early_share());
+  record_gains();
   if (!has_blocks) {
     record_suspect(0);
     wait_to_be_stopped();
@@ -99,15 +112,29 @@ void on_level(std::int64_t request) {
   Site largest = no_site;
   for (Site site = 0; site < site_count(); ++site) {
     if (ledger.live(site) > ledger.live(largest)) largest = site;
-    if (ledger.most(site) > plan.level / 100)
-      record("share", {ledger.live(site), ledger.most(site), place_of(site).line},
-             {ledger.callee(site), place_of(site).path});
+    if (ledger.most(site) >
+        (plan.expected > 0 ? std::min(plan.level / 100, plan.expected / 8) : plan.level / 100))
+      record_share(site, ledger.live(site), ledger.most(site));
   }
   // What this step added is the news, unless it is little beside what was there.
   suspect = ledger.suspect(0, 0);
   if (4 * suspect.gain < ledger.live(largest)) suspect = {largest, ledger.live(largest)};
   record_suspect(suspect.site == current_site() ? request : 0);
   level_reached = true;
+}
+
+void on_upper_level(std::int64_t /*request*/) {
+  ledger.freeze();
+  record_gains();
+  suspect = ledger.suspect(0, 0);
+  record_suspect(0);
+  level_reached = true;
+}
+
+void on_lower_level(std::int64_t /*request*/) {
+  if (!is_chosen_process()) return;
+  ledger.open_window();
+  ledger.follow(plan.subject, plan.device, plan.level, on_upper_level);
 }
 
 void after_trace_event() {
@@ -199,7 +226,9 @@ void start_diagnosis(Object* agents_examiner) {
   examiner = agents_examiner;
   if (plan.subject == Subject::heap) track_python_objects();
   trace_this_thread(after_trace_event);
-  ledger.follow(plan.subject, plan.device, plan.level, on_level);
+  const bool has_two_levels = plan.level != 0 && plan.first != 0;
+  ledger.follow(plan.subject, plan.device, has_two_levels ? plan.first : plan.level,
+                has_two_levels ? on_lower_level : on_level);
 }
 
 bool is_loop_to_diagnose(const char* path, std::int64_t line) {

@@ -11,17 +11,14 @@ from typing import Callable
 
 import torch
 
-from . import operators, reads, saving
+from . import guesses, operators, reads
 from .memory import Memory
 
 
 def install(is_library: Callable[[str], bool]) -> None:
     def start() -> None:
         memory = Memory()
-        reader = reads.Reader(memory, is_library)
-        reader.watch_conversions()
-        saving.save_plain_floats()
-        operators.intercept(memory, reader)
+        operators.intercept(memory, reads.Reader(memory, is_library), guesses.chosen_guesser(memory))
 
     # A process that never uses the card, such as torchrun, is spared the cost.
     torch.cuda._lazy_call(start)

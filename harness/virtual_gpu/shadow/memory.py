@@ -10,7 +10,7 @@ import torch
 
 EXACT, GUESSED, LOST, IN_PART = range(4)  # Written
 IDLE, COMPUTING, READING = range(3)  # Operation
-GUESS, STEERING_GUESS, UNSUPPORTED = range(1, 4)  # NoteKind
+GUESS, STEERING_GUESS, UNSUPPORTED, USED_GUESS, TRUE_GUESS = range(1, 6)  # NoteKind
 
 
 class _Arena(ctypes.Structure):

@@ -12,7 +12,8 @@ from typing import Any, Callable, Iterable
 
 import torch
 
-from .memory import COMPUTING, EXACT, GUESSED, IDLE, LOST, READING, Memory
+from .guesses import Guesser
+from .memory import COMPUTING, EXACT, GUESS, GUESSED, IDLE, LOST, READING, STEERING_GUESS, Memory
 from .reads import Reader
 
 Key = torch._C.DispatchKey
@@ -82,8 +83,8 @@ class Call:
 
 
 class Operator:
-    def __init__(self, name: str, memory: Memory, reader: Reader) -> None:
-        self.memory, self.reader = memory, reader
+    def __init__(self, name: str, memory: Memory, reader: Reader, guesser: Guesser | None) -> None:
+        self.memory, self.reader, self.guesser = memory, reader, guesser
         self.name, _, overload = name[len("aten::") :].partition(".")
         operator = getattr(getattr(torch.ops.aten, self.name), overload or "default")
         self.redispatch = _redispatcher(operator, name)
@@ -95,6 +96,7 @@ class Operator:
         self.overwritten = {
             each.name for each in written if each.kwarg_only or _OVERWRITING.fullmatch(self.name)
         }
+        self.is_view = any(each.alias_info is not None for each in operator._schema.returns)
         self.is_random = torch.Tag.nondeterministic_seeded in operator.tags
         self.is_on_cpu_too = torch._C._dispatch_has_computed_kernel_for_dispatch_key(name, "CPU")
         # What the others read of the device, they only check.
@@ -132,7 +134,7 @@ class Operator:
         finally:
             _thread.operator, _thread.mode, _thread.is_shadowing = outer, outer_mode, True
             if self.memory.set_operation(outer_mode) != blind_reads:
-                self.reader.note(steers=self.follows_values)
+                self.reader.note(STEERING_GUESS if self.follows_values else GUESS)
 
     def are_exact(self, tensors: list[torch.Tensor]) -> bool:
         return all(self.memory.is_exact(each) for each in tensors)
@@ -140,7 +142,7 @@ class Operator:
     def read_number(self, call: Call) -> object:
         number = self.run_kernel(call, READING)
         if _thread.operator is None or _thread.operator.follows_values:
-            self.reader.read(call.read)
+            self.reader.read(call.read, number)
         return number
 
     def compare(self, call: Call) -> object:
@@ -150,13 +152,15 @@ class Operator:
             are_equal = first.shape == second.shape  # large tensors are all zeros
             if are_equal and self.memory.are_small(call.read):
                 are_equal = self.redispatch(_CPU, *map(self.mirrored, call.read))
-        self.reader.read(call.read)
+        self.reader.read(call.read, are_equal)
         return are_equal
 
     def copy_to_host(self, call: Call) -> object:
         result = self.run_kernel(call, READING)
         is_exact = self.are_exact(call.read)
         self.memory.settle(call.args[0], EXACT if is_exact else GUESSED)
+        if self.guesser and not is_exact:
+            self.guesser.vary_copy(call.args[0])
         if _thread.operator is None or _thread.operator.name != "copy_":
             self.reader.copied(is_exact)
         return result
@@ -170,7 +174,13 @@ class Operator:
                 self.memory.settle(tensor, GUESSED)
             if self.follows_values:
                 self.reader.sized()
+            self.vary(call, call.made_in(result), is_lost=False)
         return result
+
+    def vary(self, call: Call, made: list[torch.Tensor], is_lost: bool) -> None:
+        if self.guesser and not self.is_view:
+            for tensor in made:
+                self.guesser.vary(self.name, call.read, tensor, is_lost)
 
     def count_on_cpu(self, call: Call) -> object:
         is_exact = self.are_exact(call.read)
@@ -208,6 +218,7 @@ class Operator:
                 memory.restore(tensor, content)
             try:
                 self.repeat(call, made, EXACT if is_exact else GUESSED)
+                self.vary(call, [] if is_exact else made, is_lost=False)
                 return result
             except (RuntimeError, IndexError, ValueError):
                 pass  # the CPU lacks this case, or a guess is out of range
@@ -216,6 +227,7 @@ class Operator:
             memory.settle(tensor, GUESSED if is_kept else LOST)
         for tensor in made:
             memory.settle(tensor, LOST)
+        self.vary(call, made, is_lost=True)
         return result
 
     def repeat(self, call: Call, made: list[torch.Tensor], how: int) -> None:
@@ -284,10 +296,10 @@ def _redispatcher(operator: Any, name: str) -> Callable[..., Any]:  # noqa: ANN4
 class _Wrapper:
     """Makes its Operator on first use, since a program calls few of the many."""
 
-    __slots__ = ("memory", "name", "operator", "reader")
+    __slots__ = ("guesser", "memory", "name", "operator", "reader")
 
-    def __init__(self, name: str, memory: Memory, reader: Reader) -> None:
-        self.name, self.memory, self.reader = name, memory, reader
+    def __init__(self, name: str, memory: Memory, reader: Reader, guesser: Guesser | None) -> None:
+        self.name, self.memory, self.reader, self.guesser = name, memory, reader, guesser
         self.operator: Operator | None = None
 
     def with_keys(self, keys: Any, /, *args: object, **kwargs: object) -> object:  # noqa: ANN401
@@ -295,7 +307,7 @@ class _Wrapper:
         try:
             with torch._C.DisableTorchFunction():
                 if self.operator is None:
-                    self.operator = Operator(self.name, self.memory, self.reader)
+                    self.operator = Operator(self.name, self.memory, self.reader, self.guesser)
                 return self.operator(keys & _BELOW, args, kwargs)
         finally:
             _set_compiler(compiler)
@@ -307,7 +319,7 @@ class _Wrapper:
         return self.with_keys(keys, *args, **kwargs)
 
 
-def intercept(memory: Memory, reader: Reader) -> None:
+def intercept(memory: Memory, reader: Reader, guesser: Guesser | None) -> None:
     registered = torch._C._dispatch_get_registrations_for_dispatch_key
     # Those that already have a kernel at the key make tensors, and fill them through other operators.
     names = {*registered("CUDA"), *_SHARED} - set(registered("BackendSelect"))
@@ -317,7 +329,7 @@ def intercept(memory: Memory, reader: Reader) -> None:
         namespace, _, overload = name.partition("::")
         if namespace != "aten" or _LEFT_ALONE.fullmatch(overload.partition(".")[0]):
             continue
-        wrapper = _Wrapper(name, memory, reader)
+        wrapper = _Wrapper(name, memory, reader, guesser)
         if hasattr(torch._ops.OpOverload, "redispatch"):
             library.impl(overload, wrapper.with_keys, "BackendSelect", with_keyset=True)
         else:

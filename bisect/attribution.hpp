@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bisect/trials.hpp"
+
+namespace membisect {
+
+/// Gives each change the finding that its own two sides show, in place of the ends'.
+void restate_findings(Conclusion& conclusion, const Trials& trials);
+
+/// Where the bad end has its excess, if that is not where the first culprit brings one.
+std::optional<Locus> locus_missed_by(const Conclusion& conclusion, const Tried& bad_end, Trials& trials);
+
+/// Chooses between the answer of the first search and that of a second one, which followed `locus`.
+Conclusion better_answer(Conclusion first, Conclusion second, const Locus& locus, const Trials& trials);
+
+/// Where two ends that grow alike do so at different places.
+std::optional<Locus> new_leak_between(const Tried& good, const Tried& bad, const Finding& leak,
+                                      Trials& trials);
+
+}  // namespace membisect

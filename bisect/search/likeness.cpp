@@ -1,0 +1,131 @@
+#include "bisect/search/likeness.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/verdict/cards.hpp"
+#include "harness/verdict/exhaustion.hpp"
+#include "harness/verdict/judge.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+/// Those that were compared, and say most.
+std::vector<Metric> metrics_to_show(const Trial& trial, std::optional<Metric> chosen) {
+  if (chosen) return {*chosen};
+  std::vector<Metric> metrics{Metric::cuda_allocated, Metric::cuda_reserved};
+  if (!trial.series.used_virtual_gpu())
+    metrics.insert(metrics.end(), {Metric::cpu_tensors, Metric::host_heap, Metric::host_pss});
+  std::erase_if(metrics, [&](Metric metric) { return demand_of(trial, metric).value_or(Peak{}).own <= 0; });
+  return metrics;
+}
+
+std::string peak_range(Runs runs, Metric metric) {
+  std::vector<Bytes> peaks;
+  for (const Trial& trial : runs) peaks.push_back(demand_of(trial, metric).value_or(Peak{}).own);
+  const auto [least, most] = std::ranges::minmax(peaks);
+  return (runs[0].ending == Ending::oom ? "at least " : "") + format_size(least) +
+         (100 * (most - least) <= most || most - least < mib ? "" : " to " + format_size(most));
+}
+
+std::string peaks_of_both(const Sides& ends, const Focus& focus) {
+  std::vector<std::string> parts;
+  for (const Metric metric : metrics_to_show(ends.bad[0], focus.metric)) {
+    parts.push_back(fmt::format("{} {} against {}", name_of(metric), peak_range(ends.good, metric),
+                                peak_range(ends.bad, metric)));
+  }
+  return fmt::format("in {} of each, good against bad: {}", counted(ends.runs(), "run"), join(parts));
+}
+
+/// Peaks are compared without it, but it takes the machine's memory all the same.
+std::string difference_in_imports(const Sides& ends) {
+  const Bytes good = import_cost(ends.good[0].series).value_or(0);
+  const Bytes bad = import_cost(ends.bad[0].series).value_or(0);
+  if (std::abs(bad - good) < 16 * mib) return "";
+  return fmt::format(
+      "; but imports, which those figures leave out, take {} at the good end and {} at the bad",
+      format_size(good), format_size(bad));
+}
+
+/// A run that grows, or else one with the verdict of most.
+Judgement judgement_of(Runs runs, const Focus& focus) {
+  std::vector<Judgement> all;
+  for (const Trial& trial : runs) all.push_back(judge(trial, {.step_loop = focus.step_loop}));
+  return std::ranges::max(all, {}, [&](const Judgement& one) {
+    return std::pair(one.verdict == Verdict::grows || one.verdict == Verdict::oom,
+                     std::ranges::count(all, one.verdict, &Judgement::verdict));
+  });
+}
+
+std::string growth_in_words(const Finding& finding) {
+  return fmt::format("{}, {} in all", describe_one(finding), format_size(finding.bytes));
+}
+
+}  // namespace
+
+std::string peaks_in_words(const Trial& trial) {
+  std::vector<std::string> parts;
+  for (const Metric metric : metrics_to_show(trial, std::nullopt))
+    parts.push_back(fmt::format("{} in {}", peak_range({&trial, 1}, metric), name_of(metric)));
+  return parts.empty() ? "" : "peak of " + join(parts);
+}
+
+Settled explain_likeness(const Sides& ends, const Focus& focus) {
+  const Trial& good = ends.good[0];
+  const Trial& bad = ends.bad[0];
+  const std::string peaks = peaks_of_both(ends, focus);
+  const auto unsure = [](std::string why) { return Settled{{Outcome::inconclusive, std::move(why)}}; };
+  if ((good.ending == Ending::oom) != (bad.ending == Ending::oom)) {
+    return unsure(fmt::format(
+        "the {} end ran out of memory, but before it needed clearly more than the other ({}); give it more "
+        "memory",
+        bad.ending == Ending::oom ? "bad" : "good", peaks));
+  }
+  std::vector<Finding> climbing;
+  for (const auto& [side, runs] : {std::pair("bad", ends.bad), std::pair("good", ends.good)}) {
+    const Judgement judgement = judgement_of(runs, focus);
+    if (judgement.verdict == Verdict::inconclusive)
+      return unsure(fmt::format("at the {} end, {}", side, judgement.reason));
+    if (focus.metric && !judgement.peaks.contains(*focus.metric)) {
+      return unsure(fmt::format("{} was not measured at the {} end; follow another metric",
+                                name_of(*focus.metric), side));
+    }
+    if (judgement.verdict != Verdict::flat && !judgement.findings.empty())
+      climbing.push_back(judgement.findings[0]);
+  }
+  constexpr const char* shared = "so the cause is the program, or something that they share";
+  if (bad.ending == Ending::oom) {
+    return {{Outcome::workload, fmt::format("both ends run out of memory ({}), {}", peaks, shared)},
+            climbing.empty() ? std::nullopt : std::optional(climbing[0])};
+  }
+  if (cards_in(good.series).empty() != cards_in(bad.series).empty()) {
+    return unsure(
+        fmt::format("the {} end never used a GPU, so the two cannot be compared; see its log for why",
+                    cards_in(good.series).empty() ? "good" : "bad"));
+  }
+  if (climbing.empty()) {
+    const std::int64_t steps = steps_of(bad, focus.step_loop);
+    return {{Outcome::no_difference,
+             fmt::format("neither end grows over {}, and their peaks are within the noise ({}){}",
+                         steps > 0 ? counted(steps, "step") : format_duration(bad.seconds), peaks,
+                         difference_in_imports(ends))}};
+  }
+  if (climbing.size() == 1) {
+    return {
+        {Outcome::inconclusive,
+         fmt::format("one end grows, with {}, but not clearly more than the other over the steps that both "
+                     "ran; let them run longer",
+                     growth_in_words(climbing[0]))},
+        climbing[0]};
+  }
+  return {{Outcome::workload,
+           fmt::format("both ends grow alike for the work that they do, {}: the good end has {}, and the bad "
+                       "end {} ({} of each){}",
+                       shared, growth_in_words(climbing[1]), growth_in_words(climbing[0]),
+                       counted(ends.runs(), "run"), difference_in_imports(ends))},
+          climbing[0]};
+}
+
+}  // namespace membisect
