@@ -21,6 +21,7 @@ add_dependencies(test_support warden)
 add_subdirectory(virtual_gpu)
 
 add_executable(unit_tests
+  bisect/comparison_test.cpp bisect/locus_test.cpp harness/steering_test.cpp harness/trial_log_test.cpp
   bisect/gpu_outcomes_test.cpp bisect/search_test.cpp bisect/signature_test.cpp
   bisect/simulated_world.cpp bisect/worlds_test.cpp
   harness/calibration_test.cpp harness/config_test.cpp harness/device_judge_test.cpp harness/index_test.cpp
@@ -59,3 +60,4 @@ add_subdirectory(reduce)
 add_subdirectory(snapshot)
 add_subdirectory(pasted)
 add_subdirectory(isolation)
+add_subdirectory(known_answers)

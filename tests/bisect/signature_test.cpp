@@ -8,12 +8,10 @@
 namespace membisect {
 namespace {
 
-Trial leaking(Bytes rate, std::int64_t steps = 100) { return made_trial(steps, climbing(rate)); }
-
-TEST(Signature, IsCalibratedOnTheTwoEnds) {
+TEST(Signature, FromOneRunOfEachEndNeedsAWideGap) {
   EXPECT_TRUE(find_signature(leaking(0, 12'000), leaking(32, 12'000), {}));
   EXPECT_FALSE(find_signature(leaking(1000), leaking(1400), {}));
-  EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(13 * mib), {}));
+  EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(11 * mib), {}));
   EXPECT_FALSE(find_signature(leaking(mib), leaking(0), {}));
   EXPECT_FALSE(find_signature(leaking(0), leaking(mib), {.metric = Metric::cpu_tensors}));
 }
@@ -47,7 +45,7 @@ TEST(Signature, OfALeakSkipsWhatIsNeitherEndOrEndedEarly) {
   EXPECT_EQ(classify(signature, leaking(mib / 10)).result, Result::skipped);
   EXPECT_EQ(classify(signature, leaking(0, 20)).result, Result::skipped);
   const Trial bounded = made_trial(100, [](auto step) { return mib * std::min<Bytes>(step, 66); });
-  EXPECT_EQ(classify(signature, bounded).result, Result::skipped);
+  EXPECT_EQ(classify(signature, bounded).result, Result::good);
   for (const Ending ending : {Ending::crash, Ending::timeout, Ending::mismatch}) {
     Trial trial = leaking(0);
     trial.ending = ending;

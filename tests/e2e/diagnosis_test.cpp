@@ -30,6 +30,19 @@ main()
             R"(leak at lib/meter.py:6, held by list 'meter.history["loss"]' in main())");
 }
 
+TEST_F(Diagnosis, ALibrarysRemedyIsNotGivenForANameAlone) {
+  const Json finding = run(R"(class Zoo:
+    _models = None
+zoo = Zoo()
+zoo._models = []
+for step in range(100):
+    zoo._models.append(bytearray(50_000))
+)",
+                           1)["findings"][0];
+  EXPECT_EQ(finding["held_by"], "list 'zoo._models'");
+  EXPECT_THAT(finding["remedy"].get<std::string>(), Not(HasSubstr("accelerator")));
+}
+
 TEST_F(Diagnosis, AFullCacheAndALargeBatchAreNotBlamedForASmallLeak) {
   EXPECT_EQ(diagnosis(R"(import collections
 recent, kept = collections.deque(maxlen=40), {}

@@ -93,11 +93,21 @@ for step in range(10):
   EXPECT_THAT(reads["guessed"], IsEmpty());
 }
 
-TEST_F(OnVirtualGpu, AGuessThatSteersIsInconclusiveAndAnUnsupportedCallIsBroken) {
-  write("job.py",
-        "import torch\nfor step in range(20):\n    if torch.randn(2000, 2000, device='cuda').sum() > 0:\n    "
-        "    pass\n");
-  EXPECT_THAT(run_job(125).value("reason", ""), StartsWith("at job.py:3, the program acted on a value"));
+TEST_F(OnVirtualGpu, AGuessMattersOnlyIfMemoryDependsOnIt) {
+  const auto run_with = [&](const char* action, int exit_code) {
+    write("job.py", std::string(R"(import torch
+kept = []
+for step in range(20):
+    if torch.randn(2000, 2000, device='cuda').abs().sum().cpu().tolist() > 0:
+        )") + action);
+    return run_job(exit_code);
+  };
+  EXPECT_EQ(run_with("print(step)", 0)["verdict"], "flat");
+  EXPECT_THAT(run_with("kept.append(torch.empty(1 << 20, device='cuda'))", 125).value("reason", ""),
+              StartsWith("at job.py:4, the program acted on a value"));
+}
+
+TEST_F(OnVirtualGpu, AnUnsupportedCallIsBroken) {
   write("job.py", "import torch\ntorch.fft.fft(torch.ones(1 << 22, device='cuda'))\n");
   const Json result = run_job(125);
   EXPECT_EQ(result["verdict"], "broken");

@@ -39,6 +39,14 @@ class Revision : public Project {
 
 using FullRevision = Revision;
 
+TEST_F(Revision, AChangedLockFileThatWasNotInstalledClearsNothing) {
+  write("uv.lock", "version = 1\n");
+  const std::string good = start();
+  write("uv.lock", "version = 1\nrevision = 2\n");
+  commit("Refresh the lock");
+  EXPECT_THAT(bisect_revisions(",rev=" + good, "", 125)["reason"], HasSubstr("uv.lock changed between"));
+}
+
 TEST_F(Revision, TheGuiltyCommitIsFoundInAMergedBranchAndNothingIsTouched) {
   start();
   git({"tag", "--annotate", "--message=old", "v1"});

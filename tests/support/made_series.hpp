@@ -41,6 +41,8 @@ inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient
   return trial;
 }
 
+inline Trial leaking(Bytes rate, std::int64_t steps = 100) { return made_trial(steps, climbing(rate)); }
+
 /// Gives each sample of the process those gauges on device 0, a card of `memory`.
 inline void add_card(ProcessSeries& process, Bytes memory,
                      const std::function<DeviceSample(std::int64_t step)>& gauges,

@@ -78,15 +78,19 @@ def write_wheel(path, name, version, source, requirements):
             wheel.writestr(file, text)
 
 
+def publish(index, name, version, source, requirements):
+    wheel = index / name / f"{name}-{version}-py3-none-any.whl"
+    wheel.parent.mkdir(parents=True, exist_ok=True)
+    write_wheel(wheel, name, version, source, requirements)
+    yanked = ' data-yanked=""' if (name, version) in YANKED else ""
+    with open(wheel.parent / "index.html", "a") as page:
+        page.write(f'<a href="{wheel.name}"{yanked}>{wheel.name}</a>\n')
+
+
 def main(index):
     shutil.rmtree(index, ignore_errors=True)
-    for name, version, source, requirements in RELEASES:
-        wheel = index / name / f"{name}-{version}-py3-none-any.whl"
-        wheel.parent.mkdir(parents=True, exist_ok=True)
-        write_wheel(wheel, name, version, source, requirements)
-        yanked = ' data-yanked=""' if (name, version) in YANKED else ""
-        with open(wheel.parent / "index.html", "a") as page:
-            page.write(f'<a href="{wheel.name}"{yanked}>{wheel.name}</a>\n')
+    for release in RELEASES:
+        publish(index, *release)
     (index / "made").touch()
 
 

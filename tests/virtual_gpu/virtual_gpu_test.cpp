@@ -273,8 +273,8 @@ os.kill(os.getpid(), 9)
   EXPECT_EQ(output.status.signal, SIGKILL);
   const auto guessed = report().guessed;
   ASSERT_THAT(guessed, testing::SizeIs(514));
-  EXPECT_THAT(guessed[0], testing::FieldsAre("", "others", 1, true));
-  EXPECT_THAT(guessed[1], testing::FieldsAre("train.py:7", "log", 100'000, false));
+  EXPECT_THAT(guessed[0], testing::FieldsAre("", "others", 1, true, "", true, 0));
+  EXPECT_THAT(guessed[1], testing::FieldsAre("train.py:7", "log", 100'000, false, "", false, 0));
 }
 
 TEST_F(VirtualGpu, DoesNotTakeALostReportForACleanOne) { EXPECT_THAT(report().unsupported, Not(IsEmpty())); }

@@ -38,7 +38,9 @@ def _reads_in(node: ast.AST) -> Iterator[ast.expr]:
     waiting = [node]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and _name_of(node.func) in _REPORTING):
+        if isinstance(node, ast.JoinedStr) or (
+            isinstance(node, ast.Call) and _name_of(node.func) in _REPORTING
+        ):
             continue
         if isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load):
             yield node
@@ -68,7 +70,9 @@ class Gatherings:
         if isinstance(loop, (ast.Assign, ast.AnnAssign)):
             grown = loop.targets if isinstance(loop, ast.Assign) else [loop.target]
         else:
-            own = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+            own = {
+                node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            }
             joined = {_name_of(node.target) for node in inner if isinstance(node, ast.AugAssign)}
             grown = [each for node in inner for each in _grown_by(node) if _name_of(each) not in own - joined]
         lines = range(loop.lineno, (loop.end_lineno or loop.lineno) + 1)

@@ -15,7 +15,9 @@ _MOST = 0.7
 class Node:
     __slots__ = ("name", "package", "parent", "scope", "value")
 
-    def __init__(self, value: object, parent: Node | None, name: str = "", scope: str = "", package: str = "") -> None:
+    def __init__(
+        self, value: object, parent: Node | None, name: str = "", scope: str = "", package: str = ""
+    ) -> None:
         self.value = value
         self.parent = parent
         self.name = name  # of a variable; other links are named only when they are needed

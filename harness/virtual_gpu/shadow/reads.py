@@ -19,7 +19,7 @@ _GO_BETWEENS = (
     os.path.join(_TORCH, "_tensor.py"),
     os.path.join(_TORCH, "_ops.py"),
 )
-# Printing, saving, and the scaler's search for overflows, to which the guess is "none", as in most real steps.
+# Printing, saving, and the scaler's search for overflows, where the guess is "none", as in most real steps.
 _HARMLESS_FILES = tuple(
     os.path.join(_TORCH, name)
     for name in ("_tensor_str.py", "storage.py", "amp/grad_scaler.py", "cuda/amp/grad_scaler.py")

@@ -1,18 +1,17 @@
-"""Judges generated programs whose truth is known: programs.py MEMBISECT [COUNT [FIRST_SEED]]
+"""Judges generated programs whose truth is known: generated_programs.py MEMBISECT [COUNT [FIRST_SEED]]
 
-Each program crosses a way of driving the work with a way in which memory behaves. It fails on any `flat` for a
-leak, on any `grows` for a bounded program, and when over 5% are `inconclusive`.
+Each program crosses a way of driving the work with a way in which memory behaves. It fails on any `flat` for
+a leak, on any `grows` for a bounded program, and when over 5% are `inconclusive`.
 """
 
 import collections
-import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import textwrap
 from pathlib import Path
+
+from asking import ask
 
 # Each is the state, and the body of step(i). SIZE is such that STEPS of it make some tens of megabytes.
 LEAKS = {
@@ -37,12 +36,18 @@ LEAKS = {
     ),
     "shared file": ("", "with open(f'/dev/shm/block-{i}', 'wb') as file:\n    file.write(block(SIZE))"),
     "memfd": ("memory = os.memfd_create('kept')", "os.write(memory, block(SIZE))"),
-    "mapping": ("kept = []", "if i % 2:\n    kept.append(mmap.mmap(-1, SIZE * 2))\n    kept[-1].write(block(SIZE * 2))"),
+    "mapping": (
+        "kept = []",
+        "if i % 2:\n    kept.append(mmap.mmap(-1, SIZE * 2))\n    kept[-1].write(block(SIZE * 2))",
+    ),
 }
 BOUNDED = {
     "temporary": ("", "block(SIZE * 4)"),
     "replaced": ("last = [None]", "last[0] = block(SIZE * 10)"),
-    "deque": ("cache = collections.deque(maxlen=int(STEPS * (0.1 + 0.5 * SHARE)))", "cache.append(block(SIZE))"),
+    "deque": (
+        "cache = collections.deque(maxlen=int(STEPS * (0.1 + 0.5 * SHARE)))",
+        "cache.append(block(SIZE))",
+    ),
     "memo": ("cache = {}", "cache.setdefault(i % int(STEPS * (0.1 + 0.4 * SHARE)), block(SIZE))"),
     "random keys": ("cache = {}", "cache.setdefault(random.randrange(STEPS // 12), block(SIZE * 3))"),
     "flushed": (
@@ -55,7 +60,10 @@ BOUNDED = {
         "batch, cache = [None], collections.deque(maxlen=STEPS // 4)",
         "batch[0] = bytes(random.randint(1, STEPS) * SIZE // 8)\ncache.append(block(SIZE))",
     ),
-    "small objects": ("last = collections.deque(maxlen=20)", "last.append([float(i + n) for n in range(SIZE // 160)])"),
+    "small objects": (
+        "last = collections.deque(maxlen=20)",
+        "last.append([float(i + n) for n in range(SIZE // 160)])",
+    ),
     "shared file": (
         "",
         "with open(f'/dev/shm/block-{i % 8}', 'wb') as file:\n    file.write(block(SIZE * 4))",
@@ -66,7 +74,9 @@ BOUNDED = {
 DRIVERS = {
     "for": "for i in range(STEPS):\n    step(i)",
     "while": "i = 0\nwhile i < STEPS:\n    step(i)\n    i += 1",
-    "epochs": "for epoch in range(5):\n    for i in range(STEPS // 5):\n        step(epoch * (STEPS // 5) + i)",
+    "epochs": """for epoch in range(5):
+    for i in range(STEPS // 5):
+        step(epoch * (STEPS // 5) + i)""",
     "generator": "sum(step(i) or 0 for i in range(STEPS))",
     "map": "collections.deque(map(step, range(STEPS)), maxlen=0)",
     "callbacks": """import asyncio
@@ -91,7 +101,10 @@ with multiprocessing.Pool(1) as pool:
     pool.map(step, range(STEPS), chunksize=CHUNK)""",
     "subprocess": """import subprocess
 if sys.argv[1:]:
-    collections.deque(map(step, range(STEPS)), maxlen=0) if CHUNK > 1 else [step(i) for i in range(STEPS)]
+    if CHUNK > 1:
+        collections.deque(map(step, range(STEPS)), maxlen=0)
+    else:
+        [step(i) for i in range(STEPS)]
 else:
     subprocess.run([sys.executable, __file__, "child"], env={"LANG": "C"}, check=True)""",
     "library": "import trainer\ntrainer.fit(step, STEPS)",
@@ -141,10 +154,15 @@ def generate(seed):
     leaks = seed % 2 == 1
     behaviours, drivers = (LEAKS if leaks else BOUNDED), DRIVERS
     if not leaks and choose.random() < 0.15:
-        behaviours, drivers = {name: LEAKS[name] for name in ("list", "dict", "small objects")}, REPLACING_DRIVERS
+        behaviours, drivers = (
+            {name: LEAKS[name] for name in ("list", "dict", "small objects")},
+            REPLACING_DRIVERS,
+        )
     behaviour, driver = choose.choice(sorted(behaviours)), choose.choice(sorted(drivers))
     steps = choose.choice([200, 300, 500, 1000])
-    pause = choose.choice([f"time.sleep({0.8 / steps})", f"hashlib.pbkdf2_hmac('sha256', b'', b'', {4_000_000 // steps})"])
+    pause = choose.choice(
+        [f"time.sleep({0.8 / steps})", f"hashlib.pbkdf2_hmac('sha256', b'', b'', {4_000_000 // steps})"]
+    )
     state, body = behaviours[behaviour]
     source = PROGRAM.format(
         steps=steps,
@@ -168,26 +186,21 @@ def judge(membisect, source):
         Path(folder, "site-packages/trainer.py").write_text(
             "def fit(step, steps):\n    for i in range(steps):\n        step(i)\n"
         )
-        done = subprocess.run(
-            [membisect, "run", "current", "--no-diagnose", "--json", "--", "python", "job.py"],
-            cwd=folder,
-            env={**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
-            capture_output=True,
-            text=True,
-        )
-    return json.loads(done.stdout) if done.stdout else {"verdict": "none", "reason": done.stderr}
+        return ask(membisect, ["run", "current", "--no-diagnose"], "python job.py", Path(folder))
 
 
 def main(membisect, count=300, first=0):
     tally = collections.Counter()
     for seed in range(int(first), int(first) + int(count)):
         name, leaks, source = generate(seed)
-        answer = judge(os.path.abspath(membisect), source)
-        verdict = answer["verdict"]
+        answer = judge(membisect, source)
+        verdict = answer.get("verdict")
         kind = "right" if verdict == ("grows" if leaks else "flat") else "wrong"
         tally["inconclusive" if verdict == "inconclusive" else kind] += 1
         if kind != "right":
-            print(f"{seed}: {'leak' if leaks else 'bounded'}, {name}: {verdict}, {answer['reason']}", flush=True)
+            print(
+                f"{seed}: {'leak' if leaks else 'bounded'}, {name}: {verdict}, {answer['reason']}", flush=True
+            )
     print(", ".join(f"{tally[kind]} {kind}" for kind in ("right", "inconclusive", "wrong")))
     return tally["wrong"] == 0 and tally["inconclusive"] <= 0.05 * int(count)
 

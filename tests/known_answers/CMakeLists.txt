@@ -1,0 +1,22 @@
+function(add_known_answer name script)
+  add_test(NAME ${name} COMMAND ${TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py $<TARGET_FILE:membisect> ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 3600)
+endfunction()
+
+file(GLOB programs CONFIGURE_DEPENDS verdicts/*.py)
+foreach(file IN LISTS programs)
+  cmake_path(GET file STEM name)
+  add_known_answer(WrittenPrograms.${name} written_programs ${file})
+endforeach()
+
+file(GLOB bisects CONFIGURE_DEPENDS bisects/*.py)
+foreach(file IN LISTS bisects)
+  cmake_path(GET file STEM name)
+  add_known_answer(WrittenBisects.${name} written_bisects ${file})
+endforeach()
+
+add_known_answer(GeneratedPrograms.Sample generated_programs 40)
+add_known_answer(GeneratedBisects.Sample generated_bisects 10)
+add_known_answer(GeneratedPrograms.Full generated_programs 300)
+add_known_answer(GeneratedBisects.Full generated_bisects 100)
+set_tests_properties(GeneratedPrograms.Full GeneratedBisects.Full PROPERTIES LABELS full)
