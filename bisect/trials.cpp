@@ -97,10 +97,15 @@ Conclusion Trials::search(const Signature& signature, SearchSpace space) {
     questions.insert(questions.begin(), next.question);
     const auto ahead =
         is_worth_building_ahead() ? requests_after(next.question, space, history) : std::vector<Request>{};
+    const bool trusted_one_run = !signature.is_flaky && !has_seen_flakiness_;
     for (const Run& ran : run(questions, space, next.remaining, ahead))
       history.push_back(
           {ran.question, observe(ran, signature, space,
                                  ran.question == next.question ? next.why : "confirms the bad side")});
+    if (trusted_one_run && has_seen_flakiness_) {
+      progress_.note("it shows in only some runs, so the good answers so far are in doubt; searching again");
+      history.clear();
+    }
   }
   auto& conclusion = std::get<Conclusion>(step);
   if (signature.is_flaky || has_seen_flakiness_)
@@ -186,10 +191,15 @@ Classification Trials::classify_side(const Signature& signature, const Tried& si
 
 Observation Trials::observe(const Run& ran, const Signature& signature, const SearchSpace& space,
                             const std::string& why) {
+  const auto known = ran.lock ? tried.find(point_of(*ran.lock)) : tried.end();
+  const bool was_good = known != tried.end() && known->second.was_good;
   Observation seen = observe_once(ran, signature, why);
-  if (seen.result != Result::good || !ran.is_new) return seen;
-  int runs = ran.question.confirming ? affordable_runs(tried.at(seen.point).latest.seconds, 2, 6) : 1;
-  if (signature.is_flaky || has_seen_flakiness_) runs = flaky_runs;
+  if (was_good && ran.is_new && seen.result == Result::bad) has_seen_flakiness_ = true;
+  if (seen.result != Result::good) return seen;
+  const Tried& side = tried.at(seen.point);
+  int runs = ran.question.confirming ? affordable_runs(side.latest.seconds, 2, 6) : 1;
+  if (signature.is_flaky || has_seen_flakiness_)
+    runs = ran.is_new ? flaky_runs : flaky_runs + 1 - static_cast<int>(side.runs.size());
   for (; runs > 1; --runs) {
     Observation again = observe_once(run({{ran.question.request, true}}, space, runs).at(0), signature,
                                      "a fault may not show in every run");

@@ -25,7 +25,7 @@ Margin leak_margin(Metric metric) {
   if (metric == Metric::cuda_reserved) return {32 * mib, 128 * mib, 1, 2};
   if (metric == Metric::cuda_external) return {least_external_growth, least_external_growth, 0.5};
   if (metric == Metric::host_pss) return {least_pss_growth, least_pss_growth, 0.5};
-  return {mib, 128 * kib, 0.5, metric == Metric::host_heap ? 3 : 2, counts_live_bytes(metric)};
+  return {mib, 128 * kib, 0.5, metric == Metric::host_heap ? 3 : 2, counts_live_bytes(metric), true};
 }
 
 Margin peak_margin(Metric metric) {
@@ -65,11 +65,16 @@ Gap gap_between(const Levels& levels, const Margin& margin) {
   if (is_above(bottom) && static_cast<int>(runs) >= margin.least_runs &&
       bottom - top >= spreads_needed(runs) * noise)
     return Gap::clear;
-  const auto outliers = std::ranges::count_if(levels.bad, [&](double figure) {
-    return margin.heeds_outliers && is_above(figure) && margin.is_wide(top, figure);
-  });
-  if (runs >= 6 && 2 * outliers >= std::ssize(levels.bad)) return Gap::flaky;
-  if (outliers > 0) return Gap::sporadic;
+  std::size_t wide = 0;
+  std::size_t outliers = 0;
+  for (const double figure : levels.bad) {
+    if (!margin.heeds_outliers || !is_above(figure)) continue;
+    wide += margin.is_wide(top, figure) ? 1 : 0;
+    const bool stands_out = runs >= 3 && figure - top >= spreads_needed(2) * spread_of(levels.good);
+    outliers += margin.is_wide(top, figure) || stands_out ? 1 : 0;
+  }
+  if (runs >= 6 && 2 * outliers >= levels.bad.size()) return Gap::flaky;
+  if (wide > 0 || (margin.is_steady && outliers > 0 && !is_above(bottom))) return Gap::sporadic;
   return is_above(bottom) ? Gap::unproven : Gap::none;
 }
 

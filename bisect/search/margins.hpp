@@ -14,6 +14,7 @@ struct Margin {
   double wide_share = 0;
   int least_runs = 3;           // of each side, for a gap that is not wide
   bool heeds_outliers = false;  // a wide gap in only some of the runs is no chance
+  bool is_steady = false;       // nor is a narrow one, where the other side's runs are alike
 
   [[nodiscard]] bool is_wide(double good, double bad) const;
 };

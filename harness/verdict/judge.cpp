@@ -34,8 +34,10 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
     if (run.is_tree() || run.is_brief) return false;
     // A shell that only waits for the program says nothing about it.
     const Bytes own = std::ranges::max(run.recorded().samples, {}, &Sample::heap_peak).heap_peak;
+    const bool is_python = !run.process->python_version.empty() || run.process->is_worker;
+    const bool holds_most = 2 * own >= peak || (is_python && peak - own < 16 * mib);
     return has_python
-               ? 2 * own >= peak && run.stretch.samples >= fewest_readings
+               ? holds_most && run.stretch.samples >= fewest_readings
                : series.tree.empty() || 2 * run.span() >= series.tree.back().time - series.tree.front().time;
   };
   if (std::ranges::none_of(runs, is_evidence)) {

@@ -294,6 +294,8 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
       falls.push_back(at);
       released += fall_at(at);
     }
+    // Without its fall, a spike would be a stair.
+    if (-8 * fall_at(at) > deepest) released += fall_at(at);
     joined[at].bytes += released;
   }
   if (falls.empty() || falls.size() > 3) return std::nullopt;

@@ -111,7 +111,6 @@ for _ in range(100):
 TEST_F(Artefacts, GuessesOfTheVirtualGpuAreSavedAsPlainFloats) {
   write("job.py", R"(import os, pickle, torch
 loss = torch.randn(4096, 4096, device="cuda").sum().item()
-assert type(loss) is not float
 os.mkdir("saved")
 torch.save({"loss": loss, "history": [(1, loss)]}, "saved/checkpoint")
 assert type(torch.load("saved/checkpoint", weights_only=True)["history"][0][1]) is float

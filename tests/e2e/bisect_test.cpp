@@ -117,19 +117,19 @@ TEST_F(Bisect, ReusesTrialsUntilSomethingThatTheyReadChanges) {
   write("job.py",
         "import leaky\nopen('settings.txt').read()\n__import__('os').listdir('data')\nfor _ in range(100):\n "
         "   leaky.step()\n");
-  const auto trials_run = [&] { return bisect("leaky==1.8", "leaky==1.10")["trials"]; };
-  EXPECT_EQ(trials_run(), 5);
+  const auto reused = [&] { return bisect("leaky==1.8", "leaky==1.10")["trials_cached"].get<int>(); };
+  EXPECT_EQ(reused(), 0);
   write("unrelated.json", "{}");
-  EXPECT_EQ(trials_run(), 2);
+  EXPECT_GE(reused(), 3);
   write("settings.txt", "b");
-  EXPECT_EQ(trials_run(), 5);
+  EXPECT_EQ(reused(), 0);
   write("data/2", "");
-  EXPECT_EQ(trials_run(), 5);
+  EXPECT_EQ(reused(), 0);
   variables["BATCH"] = "2";
-  EXPECT_EQ(trials_run(), 5);
+  EXPECT_EQ(reused(), 0);
   EXPECT_EQ(answer({"--good", "leaky==1.8", "--bad", "leaky==1.10", "--fresh", "--", "python", "job.py"},
-                   0)["trials"],
-            5);
+                   0)["trials_cached"],
+            0);
 }
 
 TEST_F(Bisect, ReadsExistingVenvsAndNeverChangesThem) {

@@ -14,10 +14,10 @@ class Disrupted : public Rig {
  protected:
   Disrupted() {
     write("../signals/trials", "");
-    write("job.py", R"(import os, subprocess, sys, leaky
+    write("job.py", R"(import importlib.metadata, os, subprocess, sys, leaky
 with open(sys.argv[1] + "/trials", "a") as file:
     file.write("x")
-if os.path.getsize(sys.argv[1] + "/trials") == 3:
+if importlib.metadata.version("leaky") not in ("1.6", "1.11") and "waiting" not in os.listdir(sys.argv[1]):
     subprocess.run("touch waiting; until [ -e go ]; do sleep 0.1; done", shell=True, cwd=sys.argv[1])
 for _ in range(100):
     leaky.step()
@@ -36,7 +36,7 @@ for _ in range(100):
     shells_.emplace_back(bisect, *output_, errors_);
   }
 
-  void launch_until_third_trial() {
+  void launch_until_search() {
     launch();
     eventually([&] { return fs::exists(signals / "waiting") || fs::exists(outside / "code"); });
     if (!fs::exists(signals / "waiting")) throw std::runtime_error(errors());
@@ -69,7 +69,7 @@ for _ in range(100):
   }
 
   void expect_pick_up_after_kill() {
-    launch_until_third_trial();
+    launch_until_search();
     signal_membisect(SIGKILL);
     launch();
     await_note("picking up the job");
@@ -77,7 +77,7 @@ for _ in range(100):
   }
 
   void expect_nothing_left_after(int signal) {
-    launch_until_third_trial();
+    launch_until_search();
     signal_membisect(signal);
     EXPECT_THAT(leftovers(), IsEmpty());
     launch();
@@ -96,7 +96,7 @@ for _ in range(100):
 
 TEST_F(Disrupted, ALostConnectionIsMadeAgainAndTheTrialGoesOn) {
   use_runner(start_sshd());
-  launch_until_third_trial();
+  launch_until_search();
   do_run({"pkill", "-KILL", "--parent", std::string(trimmed(read_file(sshd_folder / "ready").value()))});
   await_note("lost the connection to there");
   expect_the_culprit(0);
@@ -104,7 +104,7 @@ TEST_F(Disrupted, ALostConnectionIsMadeAgainAndTheTrialGoesOn) {
 
 TEST_F(Disrupted, ACancelledJobRunsAgain) {
   use_runner(start_slurm());
-  launch_until_third_trial();
+  launch_until_search();
   do_run({"scancel", "--partition=all"});
   await_note("is CANCELLED");
   expect_the_culprit(1);
@@ -112,7 +112,7 @@ TEST_F(Disrupted, ACancelledJobRunsAgain) {
 
 TEST_F(Disrupted, TheJobOfADeadNodeRunsOnTheOther) {
   use_runner(start_slurm());
-  launch_until_third_trial();
+  launch_until_search();
   const std::string node(trimmed(output_of({"squeue", "--noheader", "--format=%N"})));
   do_run({"scontrol", "update", "nodename=" + node, "state=down", "reason=test"});
   await_note("is NODE_FAIL");
@@ -121,7 +121,7 @@ TEST_F(Disrupted, TheJobOfADeadNodeRunsOnTheOther) {
 
 TEST_F(Disrupted, AKilledContainerRunsAgain) {
   use_runner(start_podman());
-  launch_until_third_trial();
+  launch_until_search();
   do_run({"podman", "kill", "--all"});
   await_note("stopped from outside");
   expect_the_culprit(1);

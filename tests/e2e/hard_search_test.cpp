@@ -64,7 +64,7 @@ TEST_F(HardSearch, AHalfCureAndTheFullOneAreBothBoundaries) {
               0.05);
 }
 
-TEST_F(HardSearch, APeakGapLowersTheMargin) {
+TEST_F(HardSearch, ASmallGapIsFollowedUnlessAPeakGapIsLarger) {
   write("job.py", R"(import os
 for _ in range(50):
     batch = bytearray(int(os.environ["MIB"]) << 20)
@@ -72,7 +72,8 @@ for _ in range(50):
 )");
   const std::string good = "calm==1.0,env.MIB=20";
   const std::string bad = "calm==1.0,env.MIB=23";
-  EXPECT_EQ(bisect(good, bad)["outcome"], "no-difference");
+  EXPECT_EQ(bisect(good, bad)["culprits"][0]["factor"], "env.MIB");
+  EXPECT_EQ(search(good, bad, {"--peak-gap", "8M"})["outcome"], "no-difference");
   EXPECT_EQ(search(good, bad, {"--metric", "host.heap", "--peak-gap", "1M"})["culprits"][0]["factor"],
             "env.MIB");
 }
@@ -107,9 +108,14 @@ TEST_F(HardSearch, ADryRunPredictsTheTrialsAndExplainTellsOfEach) {
   const Output output = membisect({"--json", "--explain", "--no-diagnose", "--good", "leaky==1.0,calm==1.0",
                                    "--bad", "leaky==1.13,calm==2.0", "--", "python", "job.py"});
   EXPECT_THAT(output.errors, HasSubstr("open: 11 releases of leaky, between 1.0 and 1.13"));
-  const Json result = Json::parse(output.out);
-  EXPECT_NEAR(result["trials"].get<int>(), plan["expected_trials"].get<int>(), 3);
-  EXPECT_EQ(result["evidence"][2]["why"], "gives the good side the other's calm");
+  Words reasons;
+  for (const Json& trial : Json::parse(output.out).at("evidence").get<std::vector<Json>>()) {
+    const std::string why = trial["why"].is_string() ? trial["why"] : "";
+    if (why != "shows whether the difference repeats" && why != "a fault may not show in every run")
+      reasons.push_back(why);
+  }
+  EXPECT_NEAR(std::ssize(reasons), plan["expected_trials"].get<int>(), 3) << output.errors;
+  EXPECT_EQ(reasons.at(2), "gives the good side the other's calm");
 }
 
 TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {

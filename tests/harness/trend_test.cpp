@@ -44,6 +44,17 @@ TEST(Trend, ReadingsThatThinOutSuddenlyHideNoLeakAndMakeNone) {
   }
 }
 
+RC_GTEST_PROP(Trend, SpikesThatAreGivenBackAreNoStairs, ()) {
+  const auto starts = *rc::gen::container<std::vector<int>>(3, rc::gen::inRange(3, 110));
+  const auto heights = *rc::gen::container<std::vector<Bytes>>(3, rc::gen::inRange<Bytes>(50, 100));
+  RC_ASSERT(!climbs(trend_over(120, [&](auto step) {
+    Bytes bytes = 0;
+    for (std::size_t at = 0; at < 3; ++at)
+      bytes += step >= starts[at] && step < starts[at] + 5 ? heights[at] : 0;
+    return bytes * mib;
+  })));
+}
+
 RC_GTEST_PROP(Trend, ASawtoothNeverClimbsWhereverItIsCut, ()) {
   const auto period = *rc::gen::inRange<std::int64_t>(2, 100);
   const auto steps = *rc::gen::inRange<std::int64_t>(3 * period + 5, 12 * period + 6);

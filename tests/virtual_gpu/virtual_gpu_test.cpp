@@ -227,7 +227,7 @@ download(small, 3)
 )"),
             "[1, 2, 3] [0, 0, 0]");
   EXPECT_EQ(report().exact_reads, 1);
-  EXPECT_THAT(report().guessed, ElementsAre(testing::FieldsAre("", "cudaMemcpy", 2, true)));
+  EXPECT_THAT(report().guessed, ElementsAre(testing::FieldsAre("", "cudaMemcpy", 2, true, "", true, 0)));
 }
 
 TEST_F(VirtualGpu, ExchangesSmallValuesBetweenRanks) {

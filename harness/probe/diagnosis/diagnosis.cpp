@@ -226,7 +226,7 @@ void start_diagnosis(Object* agents_examiner) {
   examiner = agents_examiner;
   if (plan.subject == Subject::heap) track_python_objects();
   trace_this_thread(after_trace_event);
-  const bool has_two_levels = plan.level != 0 && plan.first != 0;
+  const bool has_two_levels = plan.level != 0 && plan.first != 0 && plan.line == 0;
   ledger.follow(plan.subject, plan.device, has_two_levels ? plan.first : plan.level,
                 has_two_levels ? on_lower_level : on_level);
 }
