@@ -5,7 +5,6 @@
 
 namespace membisect {
 
-
 struct Bundled {
   StoredResult stored;
   bool has_verified_reproducer = false;

@@ -134,7 +134,7 @@ std::optional<Symptom::Seen> Symptom::on_bad_side(const Trial& bad, const std::s
   if (!seen || !is_clear(seen->sighting.bad, seen->sighting.steps, least)) return std::nullopt;
   // A figure above the workload's is of the reducer's own making, as when it deletes a clean-up.
   const double most = (counts_live_bytes(original_.metric) ? 1.15 : 3) * level_;
-  if (level_ > 0 && !ran_out_ && seen->sighting.bad > most + (course_ == Course::peak ? mib : 0))
+  if (level_ > 0 && !ran_out_ && seen->sighting.bad > most + (course_ == Course::peak ? double{mib} : 0))
     return std::nullopt;
   if (course_ != Course::peak && 5 * seen->sighting.steps < 4 * steps && !ran_out) return std::nullopt;
   return seen;

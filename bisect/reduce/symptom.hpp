@@ -54,7 +54,7 @@ class Symptom {
   /// Whether each candidate needs a diagnostic run. One of a peak needs a fresh process, and a good side does
   /// nearly as well.
   [[nodiscard]] bool needs_diagnosis() const {
-    return (!original_.site.empty() || original_.held_by) && !(has_good_side_ && course_ == Course::peak);
+    return (!original_.site.empty() || original_.held_by) && (!has_good_side_ || course_ != Course::peak);
   }
 
   /// Whether a diagnostic run blames one of those lines, and a holder like the workload's.

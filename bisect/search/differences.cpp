@@ -20,6 +20,7 @@ bool fragments(const Trial& trial) {
 
 double median_of(const std::vector<Pace>& paces, double Pace::*figure) {
   std::vector<double> all;
+  all.reserve(paces.size());
   for (const Pace& pace : paces) all.push_back(pace.*figure);
   return median(all);
 }

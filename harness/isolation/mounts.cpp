@@ -169,7 +169,8 @@ bool mount_overlay(const fs::path& place, const Isolation& request, const fs::pa
     if (knows_owners || !lies_in(likely, place)) continue;
     fs::path folder = place;
     for (const fs::path& name : likely.lexically_relative(place)) {
-      if (is_folder(folder /= name)) make_upper_folder(folder, upper_of(folder));
+      folder /= name;
+      if (is_folder(folder)) make_upper_folder(folder, upper_of(folder));
     }
   }
   const Handle lower(place);

@@ -66,6 +66,7 @@ std::optional<Forecast> forecast_for(const Finding& climb, const std::vector<Fin
                                    static_cast<double>(*climb.bytes_per_step));
   // A virtual GPU's steps take nothing like a card's time.
   if (forecast && series.virtual_reads) forecast->seconds.reset();
+  if (forecast && !forecast->seconds && !forecast->steps) return std::nullopt;
   return forecast;
 }
 

@@ -50,6 +50,7 @@ inline long plain_system_call(long number, const std::array<long, 6>& words) {
 template <typename... Arguments>
 long kernel(long number, Arguments... arguments) {
   static_assert(sizeof...(arguments) < 6);
+  // NOLINTNEXTLINE(modernize-avoid-c-style-cast): no other cast takes both numbers and pointers
   std::array<long, 6> words{(long)arguments...};
   words[5] = probe_call_mark;
   return plain_system_call(number, words);

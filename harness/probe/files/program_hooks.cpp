@@ -46,7 +46,8 @@ const char* found_on_path(const char* name, Path& path) {
           file_status(AT_FDCWD, path.data(), &status, 0) == 0 && S_ISREG(status.st_mode))
         return path.data();
     }
-    if (*(item += size) == '\0') return name;
+    item += size;
+    if (*item == '\0') return name;
   }
 }
 

@@ -218,8 +218,8 @@ MEMBISECT_HOOK(long, fremovexattr, int file, const char* name) {
 MEMBISECT_HOOK(long, syscall, long number, long a, long b, long c, long d, long e, long f) {
   const auto word = [](long value) { return static_cast<int>(value); };
   const auto text = [](long value) {
-    return reinterpret_cast<char*>(value);
-  };  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<char*>(value);  // NOLINT(performance-no-int-to-ptr)
+  };
   switch (number) {
     case SYS_openat:
       return with_errno(open_file(word(a), text(b), word(c), word(d)));
