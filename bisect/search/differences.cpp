@@ -69,8 +69,11 @@ class Comparer {
       std::erase_if(leaks, [&](const Growth& growth) {
         return !growth.finding.is_climbing() || std::ranges::count(metrics_, growth.finding.metric) == 0;
       });
-      if (leaks.empty() || leaks[0].finding.bytes <= 2 * largest) continue;
-      largest = leaks[0].finding.bytes;
+      Bytes bytes = 0;
+      for (const Growth& leak : leaks)
+        bytes += counts_live_bytes(leak.finding.metric) ? leak.finding.bytes : 1;
+      if (bytes <= largest + std::min(largest, mib)) continue;
+      largest = bytes;
       chosen = {run, std::move(leaks)};
     }
     return chosen;

@@ -47,7 +47,8 @@ Bytes demand_in(const ProcessSeries& process, Metric metric, Seconds first = 0, 
                                          : metric == Metric::host_heap ||
                                                (metric == Metric::cpu_tensors && refusal->is_tensor));
     // The probe takes a sample as the allocation fails.
-    if (counts && std::abs(refusal->time - sample.time) < 0.01)
+    if (counts && sample.time <= refusal->time &&
+        (&sample == &process.samples.back() || std::next(&sample)->time > refusal->time))
       most = std::max(most, live_bytes(sample, metric, refusal->device) + refusal->bytes);
   }
   return most;

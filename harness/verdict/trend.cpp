@@ -294,8 +294,6 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
       falls.push_back(at);
       released += fall_at(at);
     }
-    // Without its fall, a spike would be a stair.
-    if (-8 * fall_at(at) > deepest) released += fall_at(at);
     joined[at].bytes += released;
   }
   if (falls.empty() || falls.size() > 3) return std::nullopt;
@@ -306,7 +304,11 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
   for (const std::size_t at : falls) {
     const double climbed = trend->rate * static_cast<double>(readings[at].step - since);
     const double share = static_cast<double>(fall_at(at)) / climbed;
-    if (share > 0.85 && share < 1.15) return std::nullopt;
+    // Without its fall, a spike would be a stair. The floor sees through one as it is.
+    const bool is_back = std::any_of(&readings[2], &readings[at], [&](const Reading& earlier) {
+      return earlier.bytes <= readings[at].bytes + fall_at(at) / 8;
+    });
+    if (share > 0.85 && (share < 1.15 || is_back)) return std::nullopt;
     // A full cache drops a part of what it holds.
     if (share > 0.2 && share < 1) trend->shape = Shape::unsettled;
     since = readings[at].step;

@@ -36,6 +36,7 @@ TEST_F(OutOfMemory, AFailedAllocationIsAPeakAtItsLine) {
                     "else 1000)\n",
                     {}),
               testing::StartsWith("peak at job.py:3, held by the operation itself"));
+  EXPECT_GT(answer({"report", "1"}, 0)["findings"][0]["bytes"], Bytes{1} << 49);
 }
 
 TEST_F(OutOfMemory, AClimbInsideTheFirstStepIsAnAccumulation) {
