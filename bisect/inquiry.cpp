@@ -169,8 +169,13 @@ Conclusion Inquiry::search_for_all(const Signature& signature, const SearchSpace
   while (all.without_culprits && trials_.tried.contains(*all.without_culprits) &&
          *all.without_culprits != space.bad.point) {
     space.bad.point = *all.without_culprits;
+    const Tried& without = trials_.tried.at(space.bad.point);
+    if (without.runs.empty()) break;
     const auto rest = rest_at(space.bad.point, space.good.point, all, signature, trials_);
-    if (std::holds_alternative<Cured>(rest)) return all;
+    if (std::holds_alternative<Cured>(rest)) {
+      if (without.was_good || space.bad.point == space.good.point) return all;
+      break;
+    }
     const auto* other = std::get_if<Signature>(&rest);
     Conclusion more = other != nullptr ? trials_.search(*other, space) : Conclusion{};
     if (more.outcome != Outcome::found) {

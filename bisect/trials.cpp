@@ -197,7 +197,7 @@ Observation Trials::observe(const Run& ran, const Signature& signature, const Se
   if (was_good && ran.is_new && seen.result == Result::bad) has_seen_flakiness_ = true;
   if (seen.result != Result::good) return seen;
   const Tried& side = tried.at(seen.point);
-  int runs = ran.question.confirming ? affordable_runs(side.latest.seconds, 2, 6) : 1;
+  int runs = ran.question.confirming ? affordable_runs(side.latest.seconds, 10, 6) : 1;
   if (signature.is_flaky || has_seen_flakiness_)
     runs = ran.is_new ? flaky_runs : flaky_runs + 1 - static_cast<int>(side.runs.size());
   for (; runs > 1; --runs) {

@@ -131,7 +131,7 @@ struct Conclusion {
   std::vector<Culprit> suspects;  // changes that could not be told apart
   std::vector<std::string> cleared;
   std::vector<std::string> not_tested;
-  std::optional<Point> without_culprits;  // the bad end with the culprits reverted, when that was good
+  std::optional<Point> without_culprits;  // the bad end with the culprits reverted, unless that was bad
 };
 
 /// One line of a bisect's evidence.

@@ -169,7 +169,7 @@ class Reduction {
       const Specimen& specimen = history_[index];
       Reproducer made =
           verifier_.verify(specimen, std::min(30 + 3 * exhibit_.bad.trial.seconds,
-                                              std::max(time_left(), 20 + 2 * specimen.sighting.seconds)));
+                                              std::max(time_left(), 60 + 3 * specimen.sighting.seconds)));
       if (specimen.program.needs_folder)
         add_note(made, "it may still read files of the working folder, which are not in the bundle");
       return made;

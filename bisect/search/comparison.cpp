@@ -28,7 +28,7 @@ int rounds_for(const Difference& difference, const Sides& sides) {
       return rounds_for_final_answer(sides);
     default:
       const bool is_slight = signature.good_end_leaks() || signature.excess() < static_cast<double>(mib);
-      return std::max(is_slight ? 2 : 1, affordable_rounds(sides, 4, 4));
+      return std::max(is_slight ? 2 : 1, affordable_rounds(sides, 8, 4));
   }
 }
 

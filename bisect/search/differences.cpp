@@ -67,7 +67,10 @@ class Comparer {
     for (std::size_t run = 0; run < bad_.size(); ++run) {
       std::vector<Growth> leaks = growths_in(bad_[run].series, focus_.step_loop);
       std::erase_if(leaks, [&](const Growth& growth) {
-        return !growth.finding.is_climbing() || std::ranges::count(metrics_, growth.finding.metric) == 0;
+        const bool is_setting_up =
+            growth.run.is_clock() && (growth.run.is_brief || growth.role == Role::setup);
+        return is_setting_up || !growth.finding.is_climbing() ||
+               std::ranges::count(metrics_, growth.finding.metric) == 0;
       });
       Bytes bytes = 0;
       for (const Growth& leak : leaks)

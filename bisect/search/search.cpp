@@ -61,7 +61,7 @@ class Search {
       unexplained_ = cured_ ? *cured_ : interview_.ask_with(unexplained_.point, space_.good.point, members);
     }
     Conclusion conclusion = conclude(unexplained_.result == Result::good);
-    if (unexplained_.result == Result::good) conclusion.without_culprits = unexplained_.point;
+    if (unexplained_.result != Result::bad) conclusion.without_culprits = unexplained_.point;
     return conclusion;
   }
 

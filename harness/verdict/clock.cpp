@@ -38,6 +38,17 @@ std::vector<Period> periods_in(const std::vector<LoopRun>& loops) {
   return periods;
 }
 
+/// The interpreter's own start climbs steadily, and on a busy machine it takes long enough to look like a
+/// leak. It is over once the agent has set its own memory apart. A program that embeds Python may work before
+/// that.
+Seconds end_of_start_up(const ProcessSeries& process) {
+  constexpr Bytes most_of_a_start = 32 * mib;
+  const auto first = std::ranges::find_if(process.samples, [](const Sample& sample) {
+    return sample.import_heap > 0 || sample.heap > most_of_a_start;
+  });
+  return first != process.samples.end() && first->import_heap > 0 ? first->time : -HUGE_VAL;
+}
+
 /// For each sample, how long the process had worked by then. Importing is no work, nor is waiting: a server's
 /// leak does not level off because its requests have stopped.
 std::vector<Seconds> working_times(Samples samples) {
@@ -152,7 +163,7 @@ std::vector<LoopRun> stretches_outside(const std::vector<LoopRun>& loops, const 
     if (is_last && !was_stopped) samples = without_teardown(samples);
     stretches.push_back(resampled(process, samples, was_stopped ? *series.cut_at - samples.back().time : 0));
   };
-  Seconds covered_until = -HUGE_VAL;
+  Seconds covered_until = end_of_start_up(process);
   for (const auto& [start, end] : periods_in(loops)) {
     if (start > covered_until) add(covered_until, start);
     covered_until = std::max(covered_until, end);

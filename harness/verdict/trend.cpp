@@ -288,13 +288,18 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
   for (std::size_t at = 3; at < readings.size(); ++at) deepest = std::max(deepest, fall_at(at));
   std::vector<Reading> joined = readings;
   std::vector<std::size_t> falls;
+  std::vector<double> rates;
   Bytes released = 0;
   for (std::size_t at = 3; at < readings.size(); ++at) {
     if (8 * fall_at(at) > deepest) {
       falls.push_back(at);
       released += fall_at(at);
     }
+    // Without its fall, a spike would be a stair.
+    if (-8 * fall_at(at) > deepest) released += fall_at(at);
     joined[at].bytes += released;
+    rates.push_back(static_cast<double>(-fall_at(at)) / static_cast<double>(std::max<std::int64_t>(
+                                                            1, readings[at].step - readings[at - 1].step)));
   }
   if (falls.empty() || falls.size() > 3) return std::nullopt;
   auto trend = trend_of_floor(joined);
@@ -304,11 +309,12 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
   for (const std::size_t at : falls) {
     const double climbed = trend->rate * static_cast<double>(readings[at].step - since);
     const double share = static_cast<double>(fall_at(at)) / climbed;
-    // Without its fall, a spike would be a stair. The floor sees through one as it is.
-    const bool is_back = std::any_of(&readings[2], &readings[at], [&](const Reading& earlier) {
+    if (share > 0.85 && share < 1.15) return std::nullopt;
+    // The gentler rises of a spike are still there, and may be all that climbs.
+    const bool ends_a_spike = std::any_of(&readings[2], &readings[at], [&](const Reading& earlier) {
       return earlier.bytes <= readings[at].bytes + fall_at(at) / 8;
     });
-    if (share > 0.85 && (share < 1.15 || is_back)) return std::nullopt;
+    if (share > 1 && ends_a_spike && 2 * median(rates) < trend->rate) trend->shape = Shape::unsettled;
     // A full cache drops a part of what it holds.
     if (share > 0.2 && share < 1) trend->shape = Shape::unsettled;
     since = readings[at].step;

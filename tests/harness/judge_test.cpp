@@ -4,6 +4,7 @@
 
 #include "harness/series/series_format.hpp"
 #include "harness/system/files.hpp"
+#include "harness/verdict/growth.hpp"
 #include "model/errors.hpp"
 #include "tests/support/made_series.hpp"
 
@@ -50,6 +51,24 @@ TEST(Judge, AClimbThatMayBeLoadingOrALeakIsLeftOpenUntilTheLoopIsNamed) {
   EXPECT_THAT(judge(at_the_end).reason, HasSubstr("--step train.py:20"));
 }
 
+TEST(Judge, AnInterpreterThatStartsSlowlyIsNoLeak) {
+  Trial trial = leaking(0);
+  std::vector<Sample>& samples = trial.series.processes[0].samples;
+  for (Sample& one : samples) {
+    one.time += 2;
+    one.import_heap = 4 * mib;
+  }
+  for (int at = 50; at-- > 0;)
+    samples.insert(samples.begin(),
+                   {.time = 0.04 * at, .loop = -1, .heap = at * 100 * kib, .heap_low = at * 100 * kib});
+  samples.erase(samples.begin() + 51, samples.end());
+  for (int at = 1; at <= 50; ++at)
+    samples.push_back(
+        {.time = 2.01 + 0.02 * at, .loop = -1, .heap = mib, .import_heap = 4 * mib, .heap_low = mib});
+  EXPECT_EQ(judge(trial).verdict, Verdict::flat) << judge(trial).reason;
+  EXPECT_TRUE(growths_in(trial.series).empty());
+}
+
 std::string recorded_series() { return read_file(SOURCE_DIR "/tests/fixtures/series-v1.tsv").value(); }
 
 TEST(SeriesFormat, Version1IsReadAndJudged) {
@@ -59,6 +78,14 @@ TEST(SeriesFormat, Version1IsReadAndJudged) {
   EXPECT_EQ(parse_series(recorded_series()).origin.host, "node7");
   EXPECT_EQ(judgement.findings.at(0).step, "job.py:2");
   EXPECT_NEAR(judgement.findings.at(0).bytes_per_step.value(), 100'000, 200);
+}
+
+TEST(SeriesFormat, Version2IsReadAndJudged) {
+  const Series series = parse_series(read_file(SOURCE_DIR "/tests/fixtures/series-v2.tsv").value());
+  EXPECT_EQ(series.processes.at(0).loops.at(0).gathering, Gathering::unused);
+  EXPECT_GT(series.processes.at(0).samples.back().busy, 0);
+  EXPECT_EQ(series.tree.at(0).shared, 0);
+  EXPECT_NEAR(judge({.series = series}).findings.at(0).bytes_per_step.value(), 100'000, 200);
 }
 
 TEST(SeriesFormat, CutAtAnyByteKeepsEveryWholeSample) {

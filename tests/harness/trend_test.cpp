@@ -55,6 +55,13 @@ RC_GTEST_PROP(Trend, SpikesThatAreGivenBackAreNoStairs, ()) {
   })));
 }
 
+TEST(Trend, ALeakShowsThroughALargerBlockThatComesAndGoes) {
+  const auto trend =
+      trend_over(120, [](auto step) { return (step + (step > 10 && step < 60 ? 300 : 0)) * mib; });
+  ASSERT_TRUE(climbs(trend));
+  EXPECT_NEAR(trend->rate, mib, mib / 20.0);
+}
+
 RC_GTEST_PROP(Trend, ASawtoothNeverClimbsWhereverItIsCut, ()) {
   const auto period = *rc::gen::inRange<std::int64_t>(2, 100);
   const auto steps = *rc::gen::inRange<std::int64_t>(3 * period + 5, 12 * period + 6);

@@ -161,7 +161,7 @@ def generate(seed):
     behaviour, driver = choose.choice(sorted(behaviours)), choose.choice(sorted(drivers))
     steps = choose.choice([200, 300, 500, 1000])
     pause = choose.choice(
-        [f"time.sleep({0.8 / steps})", f"hashlib.pbkdf2_hmac('sha256', b'', b'', {4_000_000 // steps})"]
+        [f"time.sleep({0.8 / steps})", f"hashlib.pbkdf2_hmac('sha256', b'', b'', {2_500_000 // steps})"]
     )
     state, body = behaviours[behaviour]
     source = PROGRAM.format(
