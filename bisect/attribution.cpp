@@ -58,6 +58,9 @@ std::optional<Locus> locus_missed_by(const Conclusion& conclusion, const Tried& 
 
 Conclusion better_answer(Conclusion first, Conclusion second, const Locus& locus, const Trials& trials) {
   const Culprit earlier = first.culprits[0];
+  // One diagnostic run can miss a flaky fault.
+  if (!second.culprits.empty() && change_in_words(second.culprits[0]) == change_in_words(earlier))
+    return first;
   const bool is_other_line = earlier.finding.is_climbing() && locus.holder.empty();
   // Else the second boundary may only be where the same fault was renamed, moved or half mended.
   const auto rise = second.culprits.empty() ? std::nullopt : across(second.culprits[0], trials);

@@ -217,6 +217,7 @@ Observation Trials::observe_once(const Run& ran, const Signature& signature, con
   if (measured != nullptr) {
     Tried& side = tried.at(point);
     side.latest = measured->trial;
+    if (signature.locus && ran.question.confirming) diagnostician_.forget(side.lock);
     seen = classify_side(signature, side);
     side.was_good = seen.result == Result::good;
   } else {

@@ -22,7 +22,9 @@ std::optional<Locus> worst_line(const Diagnosis& bad, const Diagnosis& good) {
   std::optional<Locus> worst;
   for (const auto& [site, share] : bad.shares) {
     const Locus here{site, "", bytes_at({site}, good), share.most};
-    if (!site.empty() && here.bad - here.good > (worst ? worst->bad - worst->good : 0)) worst = here;
+    // A line that both have is traced a little differently each time.
+    const Bytes least = std::max(here.good / 50, worst ? worst->bad - worst->good : 0);
+    if (!site.empty() && here.bad - here.good > least) worst = here;
   }
   return worst;
 }

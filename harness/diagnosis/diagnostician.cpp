@@ -87,8 +87,9 @@ std::optional<Diagnosis> Diagnostician::run(const Finding& finding, const Patien
                       .timeout = 60 + 5 * patient.trial.seconds,
                       .memory = limits_.memory,
                       .diagnosis = plan_for(finding)};
+  const Reuse reuse = forgotten_.contains(point_of(patient.lock)) ? Reuse::never : reuse_;
   const auto measured =
-      bench_.measure({patient.lock, limits, reuse_, patient.label + " again, to find the line"});
+      bench_.measure({patient.lock, limits, reuse, patient.label + " again, to find the line"});
   const auto* ran = std::get_if<Measured>(&measured);
   if (ran == nullptr) return std::nullopt;
   runs_ += ran->cached ? 0 : 1;
@@ -131,6 +132,11 @@ std::optional<Cure> Diagnostician::try_expandable_segments(const Patient& patien
   cure.works = ran->trial.ending != Ending::oom &&
                (patient.trial.ending == Ending::oom || 4 * unusable(ran->trial) <= unusable(patient.trial));
   return cure;
+}
+
+void Diagnostician::forget(const Lock& lock) {
+  const Point& point = *forgotten_.insert(point_of(lock)).first;
+  std::erase_if(known_, [&](const auto& entry) { return entry.first.first == point; });
 }
 
 std::string Diagnostician::obstacle_to(const Finding& finding, const Patient& patient) const {

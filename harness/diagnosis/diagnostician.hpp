@@ -27,6 +27,9 @@ class Diagnostician {
   /// there is no such finding, and is nothing where that cannot be traced.
   std::optional<Diagnosis> survey(const Finding& like, const Patient& patient);
 
+  /// Has that environment traced afresh from now on, as a confirmation needs.
+  void forget(const Lock& lock);
+
   /// Those that were run now, and not found stored.
   [[nodiscard]] int runs() const { return runs_; }
 
@@ -45,6 +48,7 @@ class Diagnostician {
   Limits limits_;
   Reuse reuse_;
   int runs_ = 0;
+  std::set<Point> forgotten_;
   std::vector<SiteShare> sites_;
   std::map<std::pair<Point, std::string>, std::optional<Diagnosis>> known_;  // by what was traced
 };

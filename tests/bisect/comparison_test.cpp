@@ -25,6 +25,11 @@ Trial importing(Bytes bytes) {
   return trial;
 }
 
+Trial slowed(Trial trial) {
+  for (Sample& reading : trial.series.processes[0].samples) reading.time *= 2;
+  return trial;
+}
+
 Trial ending(Ending how, Trial trial) {
   trial.ending = how;
   return trial;
@@ -79,6 +84,10 @@ TEST(CompareEnds, GivesTheAnswerThatTheRunsSupport) {
        {leaking(mib)},
        {leaking(mib), leaking(mib + 100 * kib)},
        "^flaky, a leak of 1.1 MiB"},
+      {"a flaky leak that slows the steps as much as it adds to them",
+       {leaking(mib)},
+       {slowed(leaking(2 * mib)), leaking(mib), slowed(leaking(2 * mib))},
+       "^flaky, a leak of 2.0 MiB"},
       {"a rare leak",
        {leaking(0)},
        {leaking(0), leaking(mib), leaking(0), leaking(0), leaking(0)},

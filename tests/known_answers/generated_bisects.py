@@ -152,7 +152,7 @@ def main(membisect, count=100, first=0):
                 flush=True,
             )
     print(", ".join(f"{tally[kind]} {kind}" for kind in ("right", "incomplete", "wrong")))
-    return tally["wrong"] == 0 and tally["incomplete"] <= 0.05 * int(count)
+    return tally["wrong"] == 0 and tally["incomplete"] <= max(1, 0.05 * int(count))  # a sample varies more
 
 
 if __name__ == "__main__":

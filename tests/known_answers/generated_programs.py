@@ -202,7 +202,7 @@ def main(membisect, count=300, first=0):
                 f"{seed}: {'leak' if leaks else 'bounded'}, {name}: {verdict}, {answer['reason']}", flush=True
             )
     print(", ".join(f"{tally[kind]} {kind}" for kind in ("right", "inconclusive", "wrong")))
-    return tally["wrong"] == 0 and tally["inconclusive"] <= 0.05 * int(count)
+    return tally["wrong"] == 0 and tally["inconclusive"] <= max(3, 0.05 * int(count))  # a sample varies more
 
 
 if __name__ == "__main__":
