@@ -146,7 +146,10 @@ Findings findings_in(const Series& series, const JudgeOptions& options) {
   }
   std::ranges::stable_partition(findings.all, &Finding::is_climbing);
   const auto is_open_news = [&](const Finding& finding) {
-    return finding.bytes >= least[finding.metric] && (finding.metric != Metric::host_pss || is_news(finding));
+    // A compiler or a library that warms up takes that much of the heap.
+    const Bytes times = finding.step.empty() && finding.metric == Metric::host_heap ? 4 : 1;
+    return finding.bytes >= times * least[finding.metric] &&
+           (finding.metric != Metric::host_pss || is_news(finding));
   };
   if (const auto open = std::ranges::find_if(unclear, is_open_news); open != unclear.end())
     findings.unclear = *open;

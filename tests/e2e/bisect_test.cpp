@@ -132,6 +132,16 @@ TEST_F(Bisect, ReusesTrialsUntilSomethingThatTheyReadChanges) {
             0);
 }
 
+TEST_F(Bisect, OtherProcessesSharedMemoryIsNoInput) {
+  write("job.py",
+        "import os, leaky\nos.scandir('/dev/shm').close()\nfor _ in range(100):\n    leaky.step()\n");
+  EXPECT_EQ(bisect("leaky==1.8", "leaky==1.10")["trials_cached"], 0);
+  const fs::path others = fs::path("/dev/shm") / outside.filename();
+  write_file(others, "");
+  EXPECT_GT(bisect("leaky==1.8", "leaky==1.10")["trials_cached"], 0);
+  fs::remove(others);
+}
+
 TEST_F(Bisect, ReadsExistingVenvsAndNeverChangesThem) {
   const fs::path good = make_venv("old venv", {"wrapper==2.0", "leaky==1.2", "calm==1.0"});
   const fs::path bad = make_venv("new venv", {"wrapper==2.0", "leaky==1.12", "calm==2.0", "second==1.0"});

@@ -67,7 +67,7 @@ for _ in range(50):
   for (const char* env : {"calm==1.0", "calm==2.0"}) use(env);
   EXPECT_THAT(cached(), ElementsAre("second 1.0", "calm 2.0"));
   write_file(outside / "go", "");
-  ASSERT_TRUE(other.ends_within(100));
+  ASSERT_TRUE(eventually([&] { return other.ends_within(0); }));
   EXPECT_TRUE(other.finish().succeeded()) << read_file(output.path()).value_or("");
 
   variables["MEMBISECT_CACHE_LIMIT"] = "50";

@@ -75,7 +75,7 @@ class PlantedSecrets : public Sandbox {
     Child child(command(words), log, log);
     while (!fs::exists(folder / "out/bundle/repro.py")) ASSERT_FALSE(child.ends_within(0.01));
     kill(child.id(), SIGINT);
-    ASSERT_TRUE(child.ends_within(60));
+    for (int turn = 0; !child.ends_within(0.1); ++turn) ASSERT_LT(turn, 600);
   }
 
   /// Also those in zip files. Returns their number.
