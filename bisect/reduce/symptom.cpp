@@ -171,6 +171,7 @@ bool Symptom::has_same_cause(const Trial& diagnostic, Finding finding, const std
   }
   // Beside a leak that the good side has too, the line need not have the most.
   if (!lines.empty() && !is_among_lines(finding.site)) return good_climb_ > 0 && has_share;
+  if (has_good_side_ && original_.held_by && original_.held_by->kind == HolderKind::native) return true;
   return !original_.held_by || (finding.held_by && is_same_holder(*original_.held_by, *finding.held_by));
 }
 

@@ -51,12 +51,10 @@ class Symptom {
   [[nodiscard]] std::optional<double> on_good_side(const Trial& good, const Trial& bad, const Seen& seen,
                                                    const std::string& loop, double least) const;
 
-  /// Whether each candidate needs a diagnostic run. One of a peak needs a fresh process, and ruling out every
-  /// Python holder takes seconds. There a good side does nearly as well.
+  /// Whether each candidate needs a diagnostic run. One of a peak needs a fresh process, and a good side does
+  /// nearly as well.
   [[nodiscard]] bool needs_diagnosis() const {
-    const bool is_slow =
-        course_ == Course::peak || (original_.held_by && original_.held_by->kind == HolderKind::native);
-    return (!original_.site.empty() || original_.held_by) && (!has_good_side_ || !is_slow);
+    return (!original_.site.empty() || original_.held_by) && (!has_good_side_ || course_ != Course::peak);
   }
 
   /// Whether a diagnostic run blames one of those lines, and a holder like the workload's.

@@ -117,6 +117,8 @@ void Tester::check_cause(std::vector<Attempt*> attempts, const Terms& terms) {
     Finding finding = attempt->seen->finding;
     // Each fresh trial has its script in another folder.
     if (finding.step.ends_with("/" + limits.step_loop)) finding.step = limits.step_loop;
+    // Ruling out every Python holder takes seconds, and a good side does nearly as well.
+    if (symptom_.has_good_side()) finding.held_by = symptom_.original().held_by;
     limits.diagnosis = plan_for(finding);
     limits.steps.reset();
     limits.timeout = 3 * terms.timeout;

@@ -41,9 +41,10 @@ std::string plan_for(const Finding& finding) {
   const Window window = finding.window.value_or(Window{});
   const std::size_t colon = finding.step.rfind(':');
   const bool has_loop = colon != std::string::npos;
+  const bool seeks_holder = !finding.held_by || finding.held_by->kind != HolderKind::native;
   return fmt::format(
-      "{} {} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
-      finding.rank.value_or(-1) + 1, finding.process == "worker", finding.kind == Kind::garbage,
+      "{} {} {:d} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
+      finding.rank.value_or(-1) + 1, finding.process == "worker", finding.kind == Kind::garbage, seeks_holder,
       finding.device.value_or(0), window.first, window.last, expected_gain(finding),
       is_peak    ? level_of(finding)
       : has_loop ? 0

@@ -28,8 +28,6 @@ bool is_new(InputKind kind, const char* path) {
 bool is_fixed(const char* path) {
   // These are made anew for each batch.
   if (strncmp(path, "/dev/shm/torch_", 15) == 0 || strncmp(path, "/dev/shm/sem.", 13) == 0) return true;
-  // LLVM's OpenMP opens this to see that it is there, and every other process on the machine changes it.
-  if (strcmp(path, "/dev/shm") == 0) return true;
   if (is_within(path, "/proc") || is_within(path, "/sys") ||
       (is_within(path, "/dev") && top_length_of(path) == 0))
     return true;

@@ -66,6 +66,8 @@ Settings stamp_inputs(const Inputs& inputs, const fs::path& folder, fs::file_tim
   if (!inputs.is_whole) return {{unlisted, "R unknown"}};
   Settings stamps;
   for (const auto& [path, kind] : inputs.kinds) {
+    // LLVM's OpenMP opens this to see that it is there, and every other process on the machine changes it.
+    if (path == "/dev/shm") continue;
     std::string stamp = stamp_again(path, kind, folder);
     std::error_code error;
     const auto written = fs::last_write_time(folder / path, error);

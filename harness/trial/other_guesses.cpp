@@ -74,8 +74,11 @@ void try_other_guesses(const TrialPlan& plan, RawTrial& trial) {
       std::ranges::any_of(first.guessed, &GuessedRead::may_steer))
     return;
   VirtualReads reads{first.trial.series.virtual_reads->exact};
+  // A real job runs only once, so nothing shows that its guesses do not matter.
+  if (plan.is_in_place) blame(first.guessed, {});
   int failures = 0;
   for (const char* course : {"falling", "rising"}) {
+    if (plan.is_in_place) break;
     const Run other = run_with(course, plan, trial.seconds);
     reads.peak_with_other_guesses =
         std::max(reads.peak_with_other_guesses,

@@ -15,9 +15,12 @@ class Disrupted : public Rig {
   Disrupted() {
     write("../signals/trials", "");
     write("job.py", R"(import importlib.metadata, os, subprocess, sys, leaky
-with open(sys.argv[1] + "/trials", "a") as file:
-    file.write("x")
-if importlib.metadata.version("leaky") not in ("1.6", "1.11") and "waiting" not in os.listdir(sys.argv[1]):
+is_an_end = importlib.metadata.version("leaky") in ("1.6", "1.11")
+with open(sys.argv[1] + "/trials", "a+") as file:
+    file.write("x" if is_an_end else "y")
+    file.seek(0)
+    is_first_of_search = not is_an_end and file.read().count("y") == 1
+if is_first_of_search:
     subprocess.run("touch waiting; until [ -e go ]; do sleep 0.1; done", shell=True, cwd=sys.argv[1])
 for _ in range(100):
     leaky.step()

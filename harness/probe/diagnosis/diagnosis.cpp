@@ -18,6 +18,7 @@ struct Plan {
   Subject subject = Subject::nothing;
   Identity process;
   bool is_garbage = false;
+  bool seeks_holder = true;
   std::int64_t device = 0;
   std::int64_t first = 0;
   std::int64_t last = 0;
@@ -77,7 +78,7 @@ std::int64_t suspects_bytes() {
 [[noreturn]] void name_holder(bool is_garbage) {
   if (is_garbage) {
     ask_examiner("name_cycle", 0);
-  } else {
+  } else if (plan.seeks_holder) {
     ask_examiner(suspect.by_survivors ? "name_holder_of_survivors" : "name_holder",
                  std::min(suspect.gain, suspects_bytes()));
   }
@@ -202,6 +203,7 @@ void read_diagnosis_plan() {
   plan.process.rank = next_number(text) - 1;
   plan.process.is_worker = next_number(text) != 0;
   plan.is_garbage = next_number(text) != 0;
+  plan.seeks_holder = next_number(text) != 0;
   for (std::int64_t* field : {&plan.device, &plan.first, &plan.last, &plan.expected, &plan.level, &plan.line})
     *field = next_number(text);
   plan.path = *text == ' ' ? text + 1 : text;
