@@ -155,7 +155,9 @@ Role role_of_stretch(const LoopRun& stretch, const std::vector<LoopRun>& loops, 
   if (sequel.trains || sequel.computes_tensors) return Role::setup;
   if (sequel.longest_loop >= least_share_of_time * length)
     return is_first || length < shortest_clock ? Role::setup : Role::unclear;
-  if (length < shortest_clock && sequel.most_steps > 0 && is_first) return Role::setup;
+  // A few steps that take no time only print what came of the stretch.
+  const bool does_work = sequel.allocates || sequel.most_steps >= 10 || 100 * sequel.longest_loop > length;
+  if (length < shortest_clock && does_work && is_first) return Role::setup;
   constexpr std::int64_t most_steps_of_a_report = 20;
   const bool may_have_loaded = sequel.allocates || sequel.most_steps > most_steps_of_a_report ||
                                sequel.time > std::max(time_to_exit, length);

@@ -14,13 +14,13 @@ class Disrupted : public Rig {
  protected:
   Disrupted() {
     write("../signals/trials", "");
+    write("../signals/between", "");
     write("job.py", R"(import importlib.metadata, os, subprocess, sys, leaky
 is_an_end = importlib.metadata.version("leaky") in ("1.6", "1.11")
-with open(sys.argv[1] + "/trials", "a+") as file:
-    file.write("x" if is_an_end else "y")
-    file.seek(0)
-    is_first_of_search = not is_an_end and file.read().count("y") == 1
-if is_first_of_search:
+for name in ["trials"] if is_an_end else ["trials", "between"]:
+    with open(sys.argv[1] + "/" + name, "a") as file:
+        file.write("x")
+if not is_an_end and os.path.getsize(sys.argv[1] + "/between") == 1:
     subprocess.run("touch waiting; until [ -e go ]; do sleep 0.1; done", shell=True, cwd=sys.argv[1])
 for _ in range(100):
     leaky.step()
