@@ -62,6 +62,23 @@ void blame(std::vector<GuessedRead>& reads, const std::vector<GuessedRead>& othe
   for (GuessedRead& read : reads) read.may_steer = read.is_used;
 }
 
+/// Stops at the first course on which the memory behaves otherwise.
+void compare_courses(const TrialPlan& plan, Seconds seconds, Run& first, VirtualReads& reads) {
+  int failures = 0;
+  for (const char* course : {"falling", "rising"}) {
+    const Run other = run_with(course, plan, seconds);
+    reads.peak_with_other_guesses =
+        std::max(reads.peak_with_other_guesses,
+                 peak_of(other.trial.series, Metric::cuda_allocated).value_or(Peak{}).total);
+    // A program may well refuse a loss that only rises.
+    if (!is_measurement(other.trial.ending) && ++failures < 2) continue;
+    reads.with_other_guesses = other_behaviour_in(other.trial, first.trial, plan.limits.step_loop);
+    if (reads.with_other_guesses.empty()) continue;
+    blame(first.guessed, other.guessed);
+    break;
+  }
+}
+
 }  // namespace
 
 void try_other_guesses(const TrialPlan& plan, RawTrial& trial) {
@@ -74,21 +91,10 @@ void try_other_guesses(const TrialPlan& plan, RawTrial& trial) {
       std::ranges::any_of(first.guessed, &GuessedRead::may_steer))
     return;
   VirtualReads reads{first.trial.series.virtual_reads->exact};
-  // A real job runs only once, so nothing shows that its guesses do not matter.
-  if (plan.is_in_place) blame(first.guessed, {});
-  int failures = 0;
-  for (const char* course : {"falling", "rising"}) {
-    if (plan.is_in_place) break;
-    const Run other = run_with(course, plan, trial.seconds);
-    reads.peak_with_other_guesses =
-        std::max(reads.peak_with_other_guesses,
-                 peak_of(other.trial.series, Metric::cuda_allocated).value_or(Peak{}).total);
-    // A program may well refuse a loss that only rises.
-    if (!is_measurement(other.trial.ending) && ++failures < 2) continue;
-    reads.with_other_guesses = other_behaviour_in(other.trial, first.trial, limits.step_loop);
-    if (reads.with_other_guesses.empty()) continue;
-    blame(first.guessed, other.guessed);
-    break;
+  if (plan.is_in_place) {
+    blame(first.guessed, {});  // a real job runs only once, so nothing shows that its guesses do not matter
+  } else {
+    compare_courses(plan, trial.seconds, first, reads);
   }
   reads.guessed = guesses_in(first.guessed);
   trial.series_text += virtual_lines(reads);
