@@ -87,7 +87,10 @@ int affordable_runs(Seconds each, Seconds budget, int most) {
 }
 
 Comparison compare_rest(const Sides& sides, const Focus& focus) {
-  return weigh(sides, focus).value_or(Settled{{Outcome::no_difference}});
+  if (auto worse = weigh(sides, focus)) return *worse;
+  if (sides.can_repeat && sides.runs() < affordable_rounds(sides, 8, 6))
+    return RunAgain{"a fault may not show in every run"};
+  return Settled{{Outcome::no_difference}};
 }
 
 Comparison compare_ends(const Sides& ends, const Focus& focus) {

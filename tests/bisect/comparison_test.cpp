@@ -126,6 +126,12 @@ TEST(CompareEnds, GivesTheAnswerThatTheRunsSupport) {
     EXPECT_THAT(answer_for(row.good, row.bad), testing::ContainsRegex(row.answer)) << row.what;
 }
 
+TEST(CompareRest, OneRunThatIsAlikeClearsNothingWhileRunsAreCheap) {
+  const Trials alike(6, leaking(0));
+  EXPECT_TRUE(std::holds_alternative<RunAgain>(compare_rest({{alike.data(), 1}, {alike.data(), 1}}, {})));
+  EXPECT_EQ(std::get<Settled>(compare_rest({alike, alike}, {})).conclusion.outcome, Outcome::no_difference);
+}
+
 TEST(CompareEnds, RepeatsSlowTrialsOnlyForASmallGap) {
   const auto asks_again = [](Trial good, Trial bad) {
     good.seconds = bad.seconds = 600;

@@ -103,6 +103,7 @@ for step in range(20):
     return run_job(exit_code);
   };
   EXPECT_EQ(run_with("print(step)", 0)["verdict"], "flat");
+  EXPECT_EQ(run_job(125, {"--in-place"})["verdict"], "inconclusive") << "a real job runs only once";
   EXPECT_THAT(run_with("kept.append(torch.empty(1 << 20, device='cuda'))", 125).value("reason", ""),
               StartsWith("at job.py:4, the program acted on a value"));
 }

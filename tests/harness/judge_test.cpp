@@ -4,6 +4,7 @@
 
 #include "harness/series/series_format.hpp"
 #include "harness/system/files.hpp"
+#include "harness/verdict/forecast.hpp"
 #include "harness/verdict/growth.hpp"
 #include "model/errors.hpp"
 #include "tests/support/made_series.hpp"
@@ -67,6 +68,40 @@ TEST(Judge, AnInterpreterThatStartsSlowlyIsNoLeak) {
         {.time = 2.01 + 0.02 * at, .loop = -1, .heap = mib, .import_heap = 4 * mib, .heap_low = mib});
   EXPECT_EQ(judge(trial).verdict, Verdict::flat) << judge(trial).reason;
   EXPECT_TRUE(growths_in(trial.series).empty());
+}
+
+/// A reading every 10 ms, outside any loop.
+Trial without_loops(int readings, const BytesAt& heap) {
+  Trial trial = made_trial(readings, heap);
+  trial.series.processes[0].loops.clear();
+  for (Sample& one : trial.series.processes[0].samples)
+    one = {.time = one.time, .loop = -1, .heap = one.heap, .heap_low = one.heap};
+  return trial;
+}
+
+TEST(Judge, AFewStepsThatTakeNoTimeDoNotMakeLoadingOfTheClimbBeforeThem) {
+  Trial trial = without_loops(40, climbing(mib));
+  ProcessSeries& process = trial.series.processes[0];
+  process.loops[20] = {LoopKind::user, "train.py", "<module>", 20, 6};
+  for (int step = 0; step < 6; ++step)
+    process.samples.push_back({.time = trial.seconds + 1e-5 * (step + 1),
+                               .loop = 20,
+                               .iteration = step,
+                               .entry = 1,
+                               .heap = 40 * mib,
+                               .heap_low = 40 * mib});
+  EXPECT_EQ(judge(trial).verdict, Verdict::inconclusive) << judge(trial).reason;
+}
+
+TEST(Forecast, NeedsATimeOrSteps) {
+  Series series = leaking(mib).series;
+  series.capacity = {.memory = 1000 * mib};
+  Finding climb{.shape = Shape::linear, .metric = Metric::host_heap};
+  EXPECT_FALSE(forecast_for(climb, {climb}, series));
+  climb.bytes_per_second = 10 * mib;
+  EXPECT_EQ(forecast_for(climb, {climb}, series).value().seconds, 100);
+  series.virtual_reads.emplace();
+  EXPECT_FALSE(forecast_for(climb, {climb}, series));
 }
 
 std::string recorded_series() { return read_file(SOURCE_DIR "/tests/fixtures/series-v1.tsv").value(); }
