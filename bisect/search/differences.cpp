@@ -131,12 +131,12 @@ class Comparer {
     const bool steps_differ =
         good[0].steps != bad[0].steps && good_[0].ending == Ending::exit && bad_[0].ending == Ending::exit;
     // What a timer keeps never repeats to the byte, as a run without a flaky leak does.
-    const bool is_flaky = !varies(good) && !varies({good[0], std::ranges::min(bad, {}, &Pace::rate)});
-    const bool follows_time =
-        (varies(good) || varies(bad)) && !is_flaky && ratio_of(&Pace::per_second) < ratio_of(&Pace::rate) / 2;
+    const bool repeats = !varies(good) && (good.size() >= 4 || !varies(bad) ||
+                                           !varies({good[0], std::ranges::min(bad, {}, &Pace::rate)}));
+    const bool follows_time = !repeats && std::abs(ratio_of(&Pace::per_second)) < ratio_of(&Pace::rate) / 2;
     if (follows_time || (steps_differ && std::abs(ratio_of(&Pace::rate)) < 0.01)) {
-      const double most = std::ranges::max(bad, {}, &Pace::total).total;
-      excused = std::max(excused, 1.1 * most - std::ranges::min(good, {}, &Pace::total).total + 3 * step);
+      const double most = std::ranges::max(bad, {}, &Pace::whole).whole;
+      excused = std::max(excused, 1.1 * most - std::ranges::min(good, {}, &Pace::whole).whole + 3 * step);
       return true;
     }
     if (!steps_differ) return false;

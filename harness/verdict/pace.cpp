@@ -20,6 +20,8 @@ Pace pace_in_loop(const Growth& growth, const LoopRun& run, const Series& series
   // The floor misses a climb under scatter, or through a release.
   if (pace.still_climbing && trend->onset <= onset + (steps - onset) / 4) pace.rate = trend->rate;
   pace.total = pace.rate * static_cast<double>(steps - onset);
+  const auto rise = static_cast<double>(readings.back().bytes - readings.front().bytes);
+  pace.whole = std::max(pace.total, std::min(rise, pace.rate * static_cast<double>(steps)));
   pace.per_second =
       pace.rate * static_cast<double>(run.samples.back()->iteration) / std::max(1e-9, run.span());
   return pace;
@@ -32,7 +34,7 @@ Pace pace_by_clock(const Growth& growth, const LoopRun& run, const Series& serie
   if (!trend || trend->shape != Shape::linear) return {};
   const auto total = static_cast<double>(trend->bytes);
   const double rate = total / static_cast<double>(growth.iterations + 1 - growth.onset);
-  return {rate, true, rate, total, 1000 * trend->rate};
+  return {rate, true, rate, total, 1000 * trend->rate, 0, total};
 }
 
 }  // namespace

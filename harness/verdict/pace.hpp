@@ -12,6 +12,7 @@ struct Pace {
   double total = 0;      // over its own steps
   double per_second = 0;
   std::int64_t steps = 0;
+  double whole = 0;  // the total, with what it gained more slowly before the onset
 };
 
 /// In the process where it grows most. Nothing when the series did not measure that metric, or did not run
