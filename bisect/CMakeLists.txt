@@ -1,12 +1,10 @@
-membisect_part(bisect_search
-  SOURCES search/search.cpp search/signature.cpp search/interview.cpp search/isolation.cpp search/release_walk.cpp
-    search/opening.cpp search/comparison.cpp search/differences.cpp search/likeness.cpp search/locus.cpp
-    search/margins.cpp
-  USES harness_verdict harness_series)
-membisect_part(bisect SOURCES bisection.cpp evidence.cpp gpu_outcomes.cpp inquiry.cpp search_space.cpp
-  beyond.cpp brief_search.cpp commits.cpp package_repository.cpp planning.cpp trials.cpp attribution.cpp
-  clearing.cpp trial_limits.cpp
-  USES bisect_search harness_diagnosis)
-add_subdirectory(matrix)
-add_subdirectory(reduce)
-add_subdirectory(recorded)
+membisect_part(bisect_search FOLDERS search USES harness_analysis)
+membisect_part(bisect FOLDERS driver USES bisect_search harness_trials)
+membisect_part(bisect_matrix FOLDERS matrix USES bisect harness_spec)
+
+membisect_part(bisect_reduce_syntax FOLDERS reduce/syntax USES model PRIVATE nlohmann_json::nlohmann_json)
+embed(bisect_reduce_syntax reduce/python/export_tree.py reduce/python/observe.py)
+
+membisect_part(bisect_reduce FOLDERS reduce USES bisect bisect_reduce_syntax harness_codegen harness_secrets harness_spec)
+file(GLOB templates CONFIGURE_DEPENDS reduce/templates/*.py)
+embed(bisect_reduce ${templates})

@@ -1,4 +1,4 @@
-"""Runs programs on this machine's card and on its virtual twin: gpu_check.py TABLE|--rehearse MEMBISECT..."""
+"""Runs programs on this machine's GPU and on its virtual twin: gpu_check.py TABLE|--rehearse MEMBISECT..."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ membisect = sys.argv[2:]
 real = "--virtual" if is_rehearsal else "--real"
 deadline = time.monotonic() + (3600 if is_rehearsal else 460)
 pool = ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2))
-cards: list[str] = []
+gpus: list[str] = []
 failures: list[str] = []
 results: dict[str, Result] = {}
 
@@ -71,8 +71,8 @@ def ask(options: list[str], program: str = "") -> Result:
 
 
 def environment(program: str = "") -> str:
-    count = min(2, cards.count(cards[0])) if program.startswith(TORCHRUN) else 1
-    return f"current,gpu={cards[0]},gpus={count}"
+    count = min(2, gpus.count(gpus[0])) if program.startswith(TORCHRUN) else 1
+    return f"current,gpu={gpus[0]},gpus={count}"
 
 
 def name_of(program: str) -> str:
@@ -87,10 +87,10 @@ def run(kind: str, program: str, *options: str) -> Result:
 
 
 def gist(result: Result) -> str:
-    """The verdict, and the kind and line of the first finding on the card."""
-    on_card = [finding for finding in result["findings"] if finding["metric"].startswith("cuda.")]
+    """The verdict, and the kind and line of the first finding on the GPU."""
+    on_gpu = [finding for finding in result["findings"] if finding["metric"].startswith("cuda.")]
     parts = [result["verdict"]]
-    for finding in on_card[:1]:
+    for finding in on_gpu[:1]:
         parts.append(finding["kind"] + (f" at {finding['site'].split(':')[-1]}" if finding["site"] else ""))
     return ", ".join(parts)
 
@@ -114,7 +114,7 @@ def start_programs(kind: str) -> dict[str, Future[Result]]:
     return {program: pool.submit(run, kind, program) for program, needs in PROGRAMS if not absent(needs)}
 
 
-def twin_rows(on_cards: dict[str, Future[Result]], twins: dict[str, Future[Result]]) -> list[str]:
+def twin_rows(on_gpus: dict[str, Future[Result]], twins: dict[str, Future[Result]]) -> list[str]:
     rows = table(
         "Program", "Real", "Virtual", "Allocated", "virtual", "error", "Reserved", "virtual", "error"
     )
@@ -122,21 +122,21 @@ def twin_rows(on_cards: dict[str, Future[Result]], twins: dict[str, Future[Resul
         if absent(needs):
             rows.append(f"| {name_of(program)} | skipped: no {absent(needs)} " + "| " * 8)
             continue
-        on_card, twin = on_cards[program].result(), twins[program].result()
+        on_gpu, twin = on_gpus[program].result(), twins[program].result()
         peaks = [
-            compared(on_card["peaks"].get(metric), twin["peaks"].get(metric))
+            compared(on_gpu["peaks"].get(metric), twin["peaks"].get(metric))
             for metric in ("cuda.allocated", "cuda.reserved")
         ]
-        agrees = gist(on_card) == gist(twin)
-        cells = [name_of(program), gist(on_card), "the same" if agrees else gist(twin), *peaks]
+        agrees = gist(on_gpu) == gist(twin)
+        cells = [name_of(program), gist(on_gpu), "the same" if agrees else gist(twin), *peaks]
         rows.append(f"| {' | '.join(cells)} |")
         if not agrees:
-            failures.append(f"{program}: {gist(on_card)} on the card, but {gist(twin)} on its twin")
+            failures.append(f"{program}: {gist(on_gpu)} on the GPU, but {gist(twin)} on its twin")
     return rows
 
 
 def external_rows() -> tuple[list[str], Result]:
-    """These need the card to themselves, since cudaMemGetInfo counts all processes."""
+    """These need the GPU to themselves, since cudaMemGetInfo counts all processes."""
 
     def external(result: Result) -> Result:
         return next((each for each in result["findings"] if each["metric"] == "cuda.external"), {})
@@ -145,7 +145,7 @@ def external_rows() -> tuple[list[str], Result]:
     with tempfile.NamedTemporaryFile("r") as account:
         start = run(real, f"gpu/nccl_start.py {account.name}", "--no-diagnose")
         by_cuda = int(account.read() or 0)
-    rows = table("`cuda.external` on the real card", "Expected", "Measured", "Error")
+    rows = table("`cuda.external` on the real GPU", "Expected", "Measured", "Error")
     # A rise of under 16 MiB is no finding.
     for name, expected, measured, slack in (
         ("a `cudaMalloc` leak, a step", 8 * MIB, external(leak).get("bytes_per_step") or 0, MIB // 2),
@@ -194,14 +194,14 @@ def reduce_row(program: str) -> str:
 
 
 def title(sample: Result) -> str:
-    card = (sample.get("devices") or [{}])[0].get("name")
+    gpu = (sample.get("devices") or [{}])[0].get("name")
     versions = [f"{name} {library['version']}" for name, library in sample.get("mapped", {}).items()]
     torch = sample.get("environment", {}).get("packages", {}).get("torch")
-    machine = "A REHEARSAL, in which both sides are virtual" if is_rehearsal else card
+    machine = "A REHEARSAL, in which both sides are virtual" if is_rehearsal else gpu
     return f"{machine}; torch {torch}, {', '.join(versions)}. Peaks, in MiB."
 
 
-def find_cards() -> list[str]:
+def find_gpus() -> list[str]:
     if is_rehearsal:
         return ["a100", "a100"]
     checks = ask(["doctor", "--offline"]).get("checks", [])
@@ -210,9 +210,9 @@ def find_cards() -> list[str]:
 
 
 def main() -> None:
-    cards.extend(find_cards())
-    if not cards:
-        sys.exit("This machine has no card; see membisect doctor, or try ci/gpu-check --rehearse.")
+    gpus.extend(find_gpus())
+    if not gpus:
+        sys.exit("This machine has no GPU; see membisect doctor, or try ci/gpu-check --rehearse.")
     twins = start_programs("--virtual")
     externals, sample = external_rows()
     answers = [
@@ -234,8 +234,8 @@ def main() -> None:
         [title(sample)],
         twin_rows(start_programs(real), twins),
         externals,
-        [*table("Recorded on the real card", "Allocated", "replay", "error"), *map(Future.result, replays)],
-        [*table("On the real card", "Answer"), *map(Future.result, answers)],
+        [*table("Recorded on the real GPU", "Allocated", "replay", "error"), *map(Future.result, replays)],
+        [*table("On the real GPU", "Answer"), *map(Future.result, answers)],
     ]
     text = "\n\n".join("\n".join(rows) for rows in sections) + "\n"
     print(text)

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "cli/output_folder.hpp"
-#include "harness/system/ownership.hpp"
-#include "reports/bundle.hpp"
+#include "harness/util/ownership.hpp"
+#include "reports/bundle/bundle.hpp"
 
 namespace membisect {
 namespace {
@@ -20,13 +20,13 @@ FileNames bundle_names_in(const fs::path& folder) {
   return names;
 }
 
-Settings recording_of(const Workload& workload) {
+StringMap recording_of(const Workload& workload) {
   if (workload.recording.empty()) return {};
-  return {{fs::path(workload.recording).filename(), read_file(workload.recording).value_or("")}};
+  return {{fs::path(workload.recording).filename(), read_file(workload.recording)}};
 }
 
 /// `carried` is the recording, which a bundle has under the user's name for it.
-FileNames names_for_bundle(const fs::path& folder, const Settings& carried) {
+FileNames names_for_bundle(const fs::path& folder, const StringMap& carried) {
   FileNames names = bundle_names_in(folder);
   names.insert(zip_name_for(folder));
   for (const auto& [name, content] : carried) names.insert(name);
@@ -35,17 +35,17 @@ FileNames names_for_bundle(const fs::path& folder, const Settings& carried) {
 
 }  // namespace
 
-void check_bundle_folder(const Arguments& arguments, const Workload& workload) {
+void check_bundle_folder(const BundleOptions& arguments, const Workload& workload) {
   if (arguments.out.empty()) return;
   const fs::path folder = output_path(arguments.out);
-  const Settings carried = recording_of(workload);
+  const StringMap carried = recording_of(workload);
   check_output(folder, names_for_bundle(folder, carried), carried);
 }
 
-fs::path bundle_folder(const Arguments& arguments, const Store& store, std::int64_t id,
+fs::path bundle_folder(const BundleOptions& arguments, const Store& store, std::int64_t id,
                        const Workload& workload, Progress& progress) {
   constexpr int most_places = 100;
-  const Settings carried = recording_of(workload);
+  const StringMap carried = recording_of(workload);
   const auto obstacle_at = [&](const fs::path& folder) {
     return obstacle_to_output(folder, names_for_bundle(folder, carried), carried);
   };
@@ -61,8 +61,8 @@ fs::path bundle_folder(const Arguments& arguments, const Store& store, std::int6
   return wanted;
 }
 
-void write_bundle(const fs::path& folder, const Settings& files) {
-  Settings with_zip = files;
+void write_bundle(const fs::path& folder, const StringMap& files) {
+  StringMap with_zip = files;
   with_zip[zip_name_for(folder)] = zipped(files, "membisect-bundle");
   write_output(folder, with_zip, bundle_names_in(folder));
 }

@@ -6,28 +6,29 @@
 #include "cli/bundle_folder.hpp"
 #include "cli/carried_recording.hpp"
 #include "cli/private_facts.hpp"
-#include "harness/config/workload_choice.hpp"
-#include "harness/containers/containerfile.hpp"
-#include "reports/bundle.hpp"
+#include "harness/execution/containers/containerfile.hpp"
+#include "model/command.hpp"
+#include "reports/bundle/bundle.hpp"
 
 namespace membisect {
 
 Bundled store_with_bundle(const std::string& document, const BisectResult& result,
-                          const std::vector<std::string>& repeat, const Arguments& arguments, Bench& bench,
-                          Store& store, Progress& progress) {
+                          const std::vector<std::string>& repeat, const BundleOptions& arguments,
+                          Harness& harness, Store& store, Progress& progress) {
   StoredResult stored = store.add_result(document);
-  const std::optional<Exhibit>& exhibit = result.exhibit;
-  if (!exhibit) return {stored};
-  const Scrubber scrub(private_facts(result, bench.workload_at(exhibit->bad.lock), repeat));
-  const Reproducer carried = carried_recording(bench.workload(), scrub);
+  const std::optional<ReproCase>& repro_case = result.repro_case;
+  if (!repro_case) return {stored};
+  const Scrubber scrub(
+      private_facts(result, harness.environments.workload_at(repro_case->bad.environment), repeat));
+  const Reproducer carried = carried_recording(harness.jobs.workload(), scrub);
   const auto save = [&](Reproducer made) {
     made.files.insert(carried.files.begin(), carried.files.end());
     made.note += (made.note.empty() || carried.note.empty() ? "" : "\n") + carried.note;
-    BundleFacts facts{bundle_folder(arguments, store, stored.id, bench.workload(), progress), repeat,
-                      std::nullopt, made.bad ? made.bad->lock : exhibit->bad.lock, made};
-    if (exhibit->good) facts.good = made.good ? made.good->lock : exhibit->good->lock;
-    const auto launch_in = [&](const Lock& lock) {
-      return expand_command(made.launch, placeholders(lock.vars, lock.hardware));
+    BundleFacts facts{bundle_folder(arguments, store, stored.id, harness.jobs.workload(), progress), repeat,
+                      std::nullopt, made.bad ? made.bad->environment : repro_case->bad.environment, made};
+    if (repro_case->good) facts.good = made.good ? made.good->environment : repro_case->good->environment;
+    const auto launch_in = [&](const ResolvedEnv& environment) {
+      return expand_command(made.launch, placeholders(environment.vars, environment.hardware));
     };
     if (facts.good) facts.good_launch = launch_in(*facts.good);
     facts.reproducer.launch = facts.bad_launch = launch_in(facts.bad);
@@ -45,7 +46,7 @@ Bundled store_with_bundle(const std::string& document, const BisectResult& resul
                               scrub.secrets(),
                               [&](std::string text) { return scrub.anonymous(std::move(text)); },
                               save};
-  const Reproducer made = reduce(*exhibit, options, bench, progress);
+  const Reproducer made = reduce(*repro_case, options, harness, progress);
   save(made);
   return {stored, made.is_verified()};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/arguments.hpp"
-#include "harness/runner/bench.hpp"
+#include "cli/options.hpp"
+#include "harness/trials/harness.hpp"
 
 namespace membisect {
 
@@ -13,7 +13,7 @@ struct Bundled {
 /// Stores the document and, if there is something to show, reduces that and writes its bundle. The result and
 /// the best reproducer so far are on disk all the while.
 Bundled store_with_bundle(const std::string& document, const BisectResult& result,
-                          const std::vector<std::string>& repeat, const Arguments& arguments, Bench& bench,
-                          Store& store, Progress& progress);
+                          const std::vector<std::string>& repeat, const BundleOptions& arguments,
+                          Harness& harness, Store& store, Progress& progress);
 
 }  // namespace membisect

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "harness/secrets/in_text.hpp"
-#include "harness/system/files.hpp"
-#include "workloads/recording/file.hpp"
-#include "workloads/replay.hpp"
+#include "harness/analysis/secrets/in_text.hpp"
+#include "harness/injected/recording_format/file.hpp"
+#include "harness/recordings/replay.hpp"
+#include "harness/util/files.hpp"
 
 namespace membisect {
 namespace {
@@ -53,7 +53,7 @@ Reproducer carried_recording(const Workload& workload, const Scrubber& scrub) {
   const std::string& file = workload.recording;
   if (file.empty()) return {};
   const std::string name = scrub(fs::path(file).filename());
-  std::string bytes = read_file(file).value_or("");
+  std::string bytes = read_file(file);
   const bool is_snapshot = !is_recording(file);
   const auto is_private = [&](const std::string& text) {
     // In a pickle, the byte of its length comes before a text, and may be a letter.

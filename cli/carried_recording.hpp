@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/results.hpp"
-#include "reports/privacy.hpp"
+#include "reports/bundle/privacy.hpp"
 
 namespace membisect {
 

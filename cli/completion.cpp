@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "harness/config/config_file.hpp"
+#include "harness/environments/spec/config_file.hpp"
 #include "model/errors.hpp"
 #include "model/finding.hpp"
 #include "model/text.hpp"
@@ -128,7 +128,7 @@ Candidates candidates_after(const CLI::App& top, const std::vector<std::string>&
 }  // namespace
 
 std::string completion_script(const std::string& shell) {
-  const Settings scripts{{"bash", bash_script}, {"zsh", zsh_script}, {"fish", fish_script}};
+  const StringMap scripts{{"bash", bash_script}, {"zsh", zsh_script}, {"fish", fish_script}};
   if (!scripts.contains(shell))
     throw UsageError("there is no completion for '" + shell + "'; " +
                      suggest(shell, {"bash", "zsh", "fish"}));

@@ -4,11 +4,12 @@
 
 #include "bisect/matrix/cell_report.hpp"
 #include "cli/output_folder.hpp"
-#include "harness/system/digest.hpp"
-#include "harness/system/ownership.hpp"
+#include "harness/util/digest.hpp"
+#include "harness/util/ownership.hpp"
+#include "harness/util/text/text_file.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
-#include "reports/bundle.hpp"
+#include "reports/bundle/bundle.hpp"
 
 namespace membisect {
 namespace {
@@ -24,8 +25,7 @@ void copy_bundle(const fs::path& from, const fs::path& to) {
   const fs::path partial = to.parent_path() / ("." + random_name());
   fs::create_directories(to.parent_path());
   fs::copy(from, partial, fs::copy_options::recursive | fs::copy_options::skip_symlinks);
-  if (is_real_file(zip_of(from)) && !is_taken(zip_of(to)))
-    write_file(zip_of(to), read_file(zip_of(from)).value_or(""));
+  if (is_real_file(zip_of(from)) && !is_taken(zip_of(to))) write_file(zip_of(to), read_file(zip_of(from)));
   std::error_code another_was_first;
   fs::rename(partial, to, another_was_first);
   remove_tree(partial);
@@ -50,7 +50,7 @@ FileNames names_of_cell(const fs::path& folder, const std::string& id) {
   return names;
 }
 
-void add_bundle(Settings& files, const CellReport& cell, History& history) {
+void add_bundle(StringMap& files, const CellReport& cell, MatrixStore& history) {
   const fs::path kept = history.bundle_of(*bisected_night(cell));
   const fs::path bundle = fs::path("bundles") / cell.id;
   for (const auto& [name, content] : files_of_output(kept)) {
@@ -59,7 +59,7 @@ void add_bundle(Settings& files, const CellReport& cell, History& history) {
     const std::string key = digest(issue_subject(cell)).substr(0, issue_key_length);
     files.emplace(fmt::format("issues/{}{}.md", issue_prefix, key), content);
   }
-  if (is_real_file(zip_of(kept))) files[zip_of(bundle)] = read_file(zip_of(kept)).value_or("");
+  if (is_real_file(zip_of(kept))) files[zip_of(bundle)] = read_file(zip_of(kept));
 }
 
 std::set<fs::path> nights_files_at(const std::vector<std::string>& paths) {
@@ -99,11 +99,11 @@ void remove_nights(const fs::path& folder) {
   write_output(folder, {}, {nights_file});
 }
 
-void write_report(const fs::path& folder, const CellReports& cells, History& history) {
-  Settings files{{"report.json", matrix_document(cells, folder)},
-                 {"junit.xml", matrix_junit(cells)},
-                 {"summary.md", matrix_summary(cells)},
-                 {"report.html", matrix_page(cells)}};
+void write_report(const fs::path& folder, const CellReports& cells, MatrixStore& history) {
+  StringMap files{{"report.json", matrix_document(cells, folder)},
+                  {"junit.xml", matrix_junit(cells)},
+                  {"summary.md", matrix_summary(cells)},
+                  {"report.html", matrix_page(cells)}};
   FileNames outdated = issues_in(folder);
   for (const CellReport& cell : cells) {
     outdated.merge(names_of_cell(folder, cell.id));
@@ -113,40 +113,41 @@ void write_report(const fs::path& folder, const CellReports& cells, History& his
 }
 
 void write_nights(const fs::path& folder, const CellReports& cells, const std::set<std::string>& ids,
-                  History& history) {
-  std::vector<NightRecord> records;
+                  MatrixStore& history) {
+  std::vector<CellRunRecord> records;
   for (const CellReport& cell : cells) {
-    for (const Night& night : cell.nights) {
-      if (!ids.contains(night.id)) continue;
-      records.push_back({cell.track, night, history.lock_of(night),
-                         history.bisect_of(night).value_or(StoredResult{}).document,
-                         &night == bisected_night(cell) && !cell.bundle.empty() ? cell.id : ""});
+    for (const CellRun& cell_run : cell.cell_runs) {
+      if (!ids.contains(cell_run.id)) continue;
+      records.push_back({cell.cell_key, cell_run, history.environment_of(cell_run),
+                         history.bisect_of(cell_run).value_or(StoredResult{}).document,
+                         &cell_run == bisected_night(cell) && !cell.bundle.empty() ? cell.id : ""});
     }
   }
   write_output(folder, {{nights_file, nights_file_of(records)}});
 }
 
-std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& history, Progress& progress) {
-  std::vector<NightRecord> records;
+std::vector<CellKey> merge_nights(const std::vector<std::string>& paths, MatrixStore& history,
+                                  Progress& progress) {
+  std::vector<CellRunRecord> records;
   const std::set<fs::path> files = nights_files_at(paths);
   for (const fs::path& file : files) {
-    for (NightRecord& record : records_in(read_text_file(file).value_or(""), file)) {
+    for (CellRunRecord& record : records_in(read_users_text(file), file)) {
       if (!record.bundle.empty()) record.bundle = file.parent_path() / "bundles" / record.bundle;
       records.push_back(std::move(record));
     }
   }
-  std::vector<Track> tracks;
-  for (NightRecord& record : records) {
-    tracks.push_back(record.track);
+  std::vector<CellKey> cell_keys;
+  for (CellRunRecord& record : records) {
+    cell_keys.push_back(record.cell_key);
     if (record.bisect_document.empty()) continue;
-    const fs::path kept = history.bundle_of(record.night);
+    const fs::path kept = history.bundle_of(record.cell_run);
     if (fs::is_directory(record.bundle) && !is_taken(kept)) copy_bundle(record.bundle, kept);
     record.bisect_document = with_bundle_moved(record.bisect_document, fs::exists(kept) ? kept : "");
   }
   const int added = history.add(records);
   progress.note(fmt::format("{} in {}, of which {} new", counted(std::ssize(records), "night"),
                             counted(std::ssize(files), "file"), added));
-  return tracks;
+  return cell_keys;
 }
 
 }  // namespace membisect

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "harness/config/matrix_cells.hpp"
-#include "harness/store/history.hpp"
-#include "harness/system/files.hpp"
+#include "harness/environments/spec/matrix_cells.hpp"
+#include "harness/store/matrix_store.hpp"
+#include "harness/util/files.hpp"
 #include "reports/matrix/matrix_report.hpp"
 
 namespace membisect {
@@ -16,14 +16,15 @@ fs::path checked_report_folder(const fs::path& folder, const std::vector<Cell>& 
 void remove_nights(const fs::path& folder);
 
 /// The reports, the bundles of open regressions, and one issue for each set of culprits.
-void write_report(const fs::path& folder, const CellReports& cells, History& history);
+void write_report(const fs::path& folder, const CellReports& cells, MatrixStore& history);
 
 /// Writes nights.json, with the cells' nights that have those ids.
 void write_nights(const fs::path& folder, const CellReports& cells, const std::set<std::string>& ids,
-                  History& history);
+                  MatrixStore& history);
 
 /// Adds every nights.json at or below those paths, with its bundles; nothing if one is not valid. Returns the
 /// histories that they speak of.
-std::vector<Track> merge_nights(const std::vector<std::string>& paths, History& history, Progress& progress);
+std::vector<CellKey> merge_nights(const std::vector<std::string>& paths, MatrixStore& history,
+                                  Progress& progress);
 
 }  // namespace membisect

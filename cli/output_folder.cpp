@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
-#include "harness/system/digest.hpp"
-#include "harness/system/ownership.hpp"
+#include "harness/util/digest.hpp"
+#include "harness/util/ownership.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
-#include "reports/own_files.hpp"
+#include "reports/bundle/own_files.hpp"
 
 namespace membisect {
 namespace {
@@ -32,7 +32,7 @@ std::optional<OutputRecord> record_in(const fs::path& folder) {
   const fs::path file = folder / record_name;
   OutputRecord record;
   if (!is_taken(file)) return record;
-  const std::string text = is_real_file(file) ? read_file(file).value_or("") : "";
+  const std::string text = is_real_file(file) ? try_read_file(file).value_or("") : "";
   if (!text.starts_with(record_header)) return std::nullopt;
   for (const std::string_view line : split(std::string_view(text).substr(record_header.size()), '\n')) {
     if (const std::size_t space = line.find(' '); space != std::string_view::npos)
@@ -49,7 +49,7 @@ void save_record(const fs::path& folder, const OutputRecord& record) {
 
 bool is_recognised_output(const fs::path& file) {
   if (file.extension() == ".zip") return bundle_in_zip(file).has_value();
-  const auto content = read_file(file);
+  const auto content = try_read_file(file);
   if (!content) return false;
   const std::string name = file.filename();
   // A bundle's zip file has each file as it was written, so it shows any edit.
@@ -59,21 +59,21 @@ bool is_recognised_output(const fs::path& file) {
   }
   const fs::path result = file.parent_path() / "result.json";
   return is_own_report(name, *content) ||
-         (is_real_file(result) && belongs_to_bundle(name, *content, read_file(result).value_or("")));
+         (is_real_file(result) && belongs_to_bundle(name, *content, try_read_file(result).value_or("")));
 }
 
 bool is_own_output(const fs::path& file, const std::string& name, const OutputRecord& record) {
   if (!is_real_file(file)) return false;
   const auto [first, last] = record.equal_range(name);
   if (first == last) return is_recognised_output(file);
-  const auto content = read_file(file);
+  const auto content = try_read_file(file);
   return content &&
          std::any_of(first, last, [sum = digest(*content)](const auto& line) { return line.second == sum; });
 }
 
 bool holds_already(const fs::path& file, const std::string& content) {
   std::error_code no_file;
-  return fs::file_size(file, no_file) == content.size() && read_file(file) == content;
+  return fs::file_size(file, no_file) == content.size() && try_read_file(file) == content;
 }
 
 std::optional<std::string> obstacle_to_folder(const fs::path& folder) {
@@ -86,7 +86,7 @@ std::optional<std::string> obstacle_to_folder(const fs::path& folder) {
 }
 
 std::optional<std::string> obstacle_in(const fs::path& folder, const FileNames& names,
-                                       const Settings& known) {
+                                       const StringMap& known) {
   if (auto obstacle = obstacle_to_folder(folder)) return obstacle;
   const auto record = record_in(folder);
   if (!record) return (folder / record_name).string() + " is no record that this membisect can read";
@@ -131,16 +131,16 @@ fs::path output_path(const fs::path& folder) {
 }
 
 std::optional<std::string> obstacle_to_output(const fs::path& folder, const FileNames& names,
-                                              const Settings& known) {
+                                              const StringMap& known) {
   const Descriptor lock = lock_output(output_path(folder));
   return obstacle_in(output_path(folder), names, known);
 }
 
-void check_output(const fs::path& folder, const FileNames& names, const Settings& known) {
+void check_output(const fs::path& folder, const FileNames& names, const StringMap& known) {
   refuse_output(obstacle_to_output(folder, names, known));
 }
 
-void write_output(const fs::path& folder, const Settings& files, const FileNames& outdated) {
+void write_output(const fs::path& folder, const StringMap& files, const FileNames& outdated) {
   const fs::path top = output_path(folder);
   refuse_output(obstacle_to_folder(top));
   fs::create_directories(top);
@@ -158,7 +158,7 @@ void write_output(const fs::path& folder, const Settings& files, const FileNames
     const fs::path file = place_in(top, name);
     if (!files.contains(name) && !lies_in(top, name)) return true;
     if (is_taken(file) && !is_own_output(file, name, before)) return true;
-    if (const auto content = read_file(file)) meanwhile.emplace(name, digest(*content));
+    if (const auto content = try_read_file(file)) meanwhile.emplace(name, digest(*content));
     after.erase(name);
     if (files.contains(name)) meanwhile.insert(*after.emplace(name, digest(files.at(name))));
     return false;
@@ -176,11 +176,10 @@ void write_output(const fs::path& folder, const Settings& files, const FileNames
   save_record(top, after);
 }
 
-Settings files_of_output(const fs::path& folder) {
-  Settings files;
+StringMap files_of_output(const fs::path& folder) {
+  StringMap files;
   for (const fs::path& file : children_of(folder)) {
-    if (is_real_file(file) && file.filename() != record_name)
-      files[file.filename()] = read_file(file).value_or("");
+    if (is_real_file(file) && file.filename() != record_name) files[file.filename()] = read_file(file);
   }
   return files;
 }

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "cli/carried_recording.hpp"
-#include "harness/config/workload_choice.hpp"
-#include "harness/secrets/in_programs.hpp"
-#include "harness/secrets/in_text.hpp"
-#include "harness/secrets/python_tokens.hpp"
-#include "harness/secrets/recognition.hpp"
-#include "harness/system/installation.hpp"
-#include "harness/system/process.hpp"
+#include "harness/analysis/secrets/in_programs.hpp"
+#include "harness/analysis/secrets/in_text.hpp"
+#include "harness/analysis/secrets/python_tokens.hpp"
+#include "harness/analysis/secrets/recognition.hpp"
+#include "harness/environments/spec/workload_choice.hpp"
+#include "harness/util/installation.hpp"
+#include "harness/util/process.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -29,15 +29,15 @@ void add_secrets_of_url(const std::string& url, Secrets& secrets) {
   }
 }
 
-void add_secrets_of_lock(const Lock& lock, Secrets& secrets) {
-  for (const Settings* values : {&lock.env, &lock.vars}) {
+void add_secrets_of_environment(const ResolvedEnv& environment, Secrets& secrets) {
+  for (const StringMap* values : {&environment.env, &environment.vars}) {
     for (const auto& [name, value] : *values) {
       secrets.add_variable(name, value);
       if (names_digest(name)) continue;
       for (const std::string_view word : random_words_in(value)) secrets.add(word);
     }
   }
-  for (const auto& [name, package] : lock.pip) add_secrets_of_url(package.url, secrets);
+  for (const auto& [name, package] : environment.pip) add_secrets_of_url(package.url, secrets);
 }
 
 /// Returns the sources among them.
@@ -52,7 +52,7 @@ std::vector<std::string> read_inputs(const std::set<std::string>& inputs, const 
     const std::uintmax_t size = fs::file_size(folder / input, unreadable);
     const bool is_source = input.ends_with(".py");
     if (unreadable || (!is_source && (size > largest_settings || facts.data.size() > most_data))) continue;
-    const std::string text = read_file(folder / input).value_or("");
+    const std::string text = try_read_file(folder / input).value_or("");
     if (is_source) {
       sources.push_back(text);
     } else if (text.find('\0') == std::string::npos) {
@@ -83,7 +83,7 @@ PrivateFacts private_facts(const BisectResult& result, const Workload& workload,
                      user.empty() && account != nullptr ? account->pw_name : user,
                      {system.nodename}};
   Secrets& secrets = facts.secrets;
-  for (const Settings& variables : {inherited_environment(), workload.variables}) {
+  for (const EnvVars& variables : {inherited_environment(), workload.variables}) {
     for (const auto& [name, value] : variables) {
       secrets.add_variable(name, value);
       facts.data += value + '\n';
@@ -92,7 +92,7 @@ PrivateFacts private_facts(const BisectResult& result, const Workload& workload,
   for (const std::string& word : repeat) {
     for (const std::string_view item : split(word, ',')) add_secrets_of_url(std::string(item), secrets);
   }
-  // An item that a later one of its ENV overrides is in no lock.
+  // An item that a later one of its ENV overrides is in no environment.
   for (const std::string& word : std::vector(repeat.begin(), std::ranges::find(repeat, "--"))) {
     for (const std::string_view part : secrets_in(word, TextKind::words)) {
       if (contains(word, "env.") || contains(word, "var.")) secrets.add(part);
@@ -100,20 +100,20 @@ PrivateFacts private_facts(const BisectResult& result, const Workload& workload,
   }
   add_secrets_of_recording(workload, secrets);
 
-  const Exhibit& exhibit = result.exhibit.value();
+  const ReproCase& repro_case = result.repro_case.value();
   std::set<std::string> inputs;
-  std::vector<const Lock*> locks{&result.good, &result.bad};
-  for (const Witness* side : {&exhibit.bad, exhibit.good ? &*exhibit.good : &exhibit.bad}) {
-    locks.push_back(&side->lock);
+  std::vector<const ResolvedEnv*> environments{&result.good, &result.bad};
+  for (const MeasuredEnv* side : {&repro_case.bad, repro_case.good ? &*repro_case.good : &repro_case.bad}) {
+    environments.push_back(&side->environment);
     facts.hosts.insert(side->trial.series.origin.host);
     inputs.insert(side->trial.series.inputs.begin(), side->trial.series.inputs.end());
-    for (const auto& [factor, value] : contents_of(side->lock))
-      facts.public_words.insert({factor, value_in(side->lock.hardware, factor)});
+    for (const auto& [factor, value] : contents_of(side->environment))
+      facts.public_words.insert({factor, value_in(side->environment.hardware, factor)});
   }
   std::set<std::vector<std::string>> commands;
-  for (const Lock* lock : locks) {
-    add_secrets_of_lock(*lock, secrets);
-    commands.insert(expand_command(workload.command, lock->vars));
+  for (const ResolvedEnv* environment : environments) {
+    add_secrets_of_environment(*environment, secrets);
+    commands.insert(expand_command(workload.command, environment->vars));
   }
   const std::vector<std::string> sources = read_inputs(inputs, workload.folder, facts);
   for (const std::vector<std::string>& command : commands) {

@@ -19,9 +19,8 @@ std::string made_relative(const std::string& value, const Config& config) {
 
 }  // namespace
 
-std::vector<std::string> command_to_repeat(const Arguments& arguments, const Config& config) {
-  std::vector<std::string> words{"membisect"};
-  if (arguments.subcommand == Subcommand::reduce) words.emplace_back("reduce");
+std::vector<std::string> command_to_repeat(const TrialOptions& arguments, const Config& config,
+                                           std::vector<std::string> words) {
   for (const auto& [name, value] : arguments.bisect_options) {
     if (name == "--json" || name == "--out" || name == "--state") continue;
     words.push_back(value && value->starts_with('-') ? name + "=" + *value : name);
@@ -38,16 +37,16 @@ std::vector<std::string> command_to_repeat(const Arguments& arguments, const Con
   return words;
 }
 
-std::vector<std::string> command_to_repeat(Arguments arguments, const Config& config,
+std::vector<std::string> command_to_repeat(TrialOptions arguments, const Config& config,
                                            const std::string& workload, const BisectOptions& options) {
   std::vector<GivenOption> chosen{
       {"--good", options.good.label}, {"--bad", options.bad.label}, {"--workload", workload}};
   const auto add = [&](const char* name, const auto& number) {
     if (number) chosen.push_back({name, fmt::format("{:.0f}", std::ceil(static_cast<double>(*number)))});
   };
-  add("--steps", options.limits.steps);
-  add("--duration", options.limits.duration);
-  add("--timeout", options.limits.timeout);
+  add("--steps", options.trial_spec.steps);
+  add("--duration", options.trial_spec.duration);
+  add("--timeout", options.trial_spec.timeout);
   if (options.metric) chosen.push_back({"--metric", std::string(name_of(*options.metric))});
   if (options.peak_gap > 0) chosen.push_back({"--peak-gap", std::to_string(options.peak_gap)});
   chosen.push_back({options.gpus == GpuChoice::virtual_only ? "--virtual" : "--real"});

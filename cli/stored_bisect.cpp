@@ -6,10 +6,12 @@
 namespace membisect {
 
 StoredBisect bisect_and_store(const BisectOptions& options, const std::vector<std::string>& repeat,
-                              const Arguments& arguments, Bench& bench, Store& store, Progress& progress) {
-  const BisectResult result = bisect(options, bench, progress);
-  const std::string document = document_of(result, options.good.label, options.bad.label, bench.workload());
-  return {result, store_with_bundle(document, result, repeat, arguments, bench, store, progress).stored};
+                              const BundleOptions& arguments, Harness& harness, Store& store,
+                              Progress& progress) {
+  const BisectResult result = bisect(options, harness.environments, harness.trials, progress);
+  const std::string document =
+      document_of(result, options.good.label, options.bad.label, harness.jobs.workload());
+  return {result, store_with_bundle(document, result, repeat, arguments, harness, store, progress).stored};
 }
 
 }  // namespace membisect

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bisect/bisection.hpp"
-#include "cli/arguments.hpp"
+#include "bisect/driver/bisection.hpp"
+#include "cli/options.hpp"
 
 namespace membisect {
 
@@ -12,6 +12,7 @@ struct StoredBisect {
 
 /// Searches and stores the result. `arguments` say whether and where a bundle is written.
 StoredBisect bisect_and_store(const BisectOptions& options, const std::vector<std::string>& repeat,
-                              const Arguments& arguments, Bench& bench, Store& store, Progress& progress);
+                              const BundleOptions& arguments, Harness& harness, Store& store,
+                              Progress& progress);
 
 }  // namespace membisect

@@ -1,1 +1,1 @@
-membisect_part(model SOURCES description.cpp environment.cpp finding.cpp series.cpp text.cpp units.cpp version.cpp)
+membisect_part(model FOLDERS . USES tl::expected)

@@ -9,9 +9,9 @@ namespace membisect {
 std::vector<std::string> gaps_in(const Description& description) {
   std::vector<std::string> gaps;
   if (description.python.empty()) gaps.emplace_back("python");
-  const bool may_have_card = description.can_use_gpu && value_in(description.gpu, "gpus") != "0";
+  const bool may_have_gpu = description.can_use_gpu && value_in(description.gpu, "gpus") != "0";
   for (const char* factor : {"gpu", "gpus", "driver", "cuda"}) {
-    if (may_have_card && !description.gpu.contains(factor)) gaps.emplace_back(factor);
+    if (may_have_gpu && !description.gpu.contains(factor)) gaps.emplace_back(factor);
   }
   if (!description.lists_all_packages) gaps.emplace_back("other packages");
   return gaps;

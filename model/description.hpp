@@ -17,7 +17,7 @@ struct Description {
   std::string file;
   std::vector<std::string> formats;
   std::string python;
-  Settings gpu;  // by factor; `gpus` is "0" when the file says that there is no card
+  Point gpu;  // by factor; `gpus` is "0" when the file says that there is no GPU
   bool can_use_gpu = true;
   std::vector<std::string> hardware_in_use;  // the factors that went into the ENV, whose items may drop them
   std::map<std::string, ListedPackage> packages;  // by factor

@@ -8,22 +8,22 @@
 namespace membisect {
 namespace {
 
-void name_gpu_factors(const Lock& lock, Point& point) {
-  for (const CondaPackage& package : lock.conda) {
-    if (package.name == "cuda-version" || package.name == "pytorch-cuda") point["cuda"] = package.version;
-    if (package.name == "libcublas") point["cublas"] = package.version;
-    if (is_library_factor(package.name)) point[package.name] = package.version;
+void name_gpu_factors(const ResolvedEnv& environment, Point& point) {
+  for (const CondaPackage& package : environment.conda) {
+    const auto* factor = std::ranges::find(named_factors, package.name, &FactorInfo::conda_package);
+    if (factor != named_factors.end()) point[std::string(factor->name)] = package.version;
+    if (package.name == "pytorch-cuda") point["cuda"] = package.version;
   }
-  for (const auto& [name, package] : lock.pip) {
+  for (const auto& [name, package] : environment.pip) {
     const auto factor = nvidia_wheel_factor(name);
     if (factor) point.erase(name);
     if (factor && !factor->empty()) point[*factor] = package.version;
     // `cuda` says which build it is.
-    if (!lock.torch_backend.empty() && package.version.ends_with("+" + lock.torch_backend))
+    if (!environment.torch_backend.empty() && package.version.ends_with("+" + environment.torch_backend))
       point[name] = package.version.substr(0, package.version.find('+'));
   }
   if (point.contains("cuda")) point["cuda"] = major_minor(point["cuda"]);
-  point.insert(lock.hardware.begin(), lock.hardware.end());
+  point.insert(environment.hardware.begin(), environment.hardware.end());
 }
 
 }  // namespace
@@ -37,12 +37,6 @@ std::string package_factor(std::string_view name) {
   return factor == "pytorch" ? "torch" : factor;
 }
 
-bool is_library_factor(std::string_view factor) { return std::ranges::count(library_factors, factor) > 0; }
-
-bool is_gpu_factor(std::string_view factor) {
-  return is_library_factor(factor) || std::ranges::count(hardware_factors, factor) > 0;
-}
-
 std::optional<std::string> nvidia_wheel_factor(std::string_view package) {
   constexpr std::array<std::string_view, 11> others{"cuda-cupti", "cuda-nvrtc", "cufft",    "cufile",
                                                     "curand",     "cusolver",   "cusparse", "cusparselt",
@@ -51,40 +45,36 @@ std::optional<std::string> nvidia_wheel_factor(std::string_view package) {
   if (!package.starts_with("nvidia-")) return std::nullopt;
   std::string_view name = package.substr(package.find('-') + 1);
   if (name.size() > 5 && name.substr(name.size() - 5).starts_with("-cu1")) name.remove_suffix(5);
-  if (name == "cuda-runtime") return "cuda";
-  if (is_library_factor(name)) return std::string(name);
+  for (const FactorInfo& factor : named_factors) {
+    if (!name.empty() && factor.wheel == name) return std::string(factor.name);
+  }
   return std::ranges::count(others, name) > 0 ? std::optional("") : std::nullopt;
-}
-
-bool is_package_factor(std::string_view factor) {
-  return factor != "python" && factor != "image" && factor != "rev" && !contains(factor, ".") &&
-         !is_gpu_factor(factor);
 }
 
 std::string commit_in(const std::string& revision) { return revision.substr(0, revision.find('+')); }
 
-Point point_of(const Lock& lock) {
-  Point point = contents_of(lock);
-  for (const std::string& factor : lock.image.unnamed) point.erase(factor);
+Point point_of(const ResolvedEnv& environment) {
+  Point point = contents_of(environment);
+  for (const std::string& factor : environment.image.unnamed) point.erase(factor);
   return point;
 }
 
-Point contents_of(const Lock& lock) {
+Point contents_of(const ResolvedEnv& environment) {
   Point point;
-  for (const CondaPackage& package : lock.conda) {
+  for (const CondaPackage& package : environment.conda) {
     point[package_factor(package.name)] = std::string(conda_mark) + package.version;
   }
-  for (const auto& [name, package] : lock.pip) {
+  for (const auto& [name, package] : environment.pip) {
     point[name] =
         package.url.empty() ? package.version : std::string(trimmed(package.version + " @ " + package.url));
   }
-  point["python"] = lock.python_version;
-  assign(point, "image", lock.image.reference);
-  assign(point, "rev", lock.rev);
-  if (!lock.hardware.empty()) name_gpu_factors(lock, point);
+  point["python"] = environment.python_version;
+  assign(point, "image", environment.image.reference);
+  assign(point, "rev", environment.rev);
+  if (!environment.hardware.empty()) name_gpu_factors(environment, point);
   // The equals sign tells a variable that is set but empty from one that is absent.
-  for (const auto& [name, value] : lock.env) point["env." + name] = "=" + value;
-  for (const auto& [name, value] : lock.vars) point["var." + name] = "=" + value;
+  for (const auto& [name, value] : environment.env) point["env." + name] = "=" + value;
+  for (const auto& [name, value] : environment.vars) point["var." + name] = "=" + value;
   return point;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -10,25 +9,23 @@
 #include <string>
 #include <vector>
 
+#include "model/factor.hpp"
+
 namespace membisect {
 
-using Settings = std::map<std::string, std::string>;
+using StringMap = std::map<std::string, std::string>;
+using EnvVars = StringMap;
+
+/// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
+/// version, behind `conda:` when conda installs it. With a GPU, the library factors stand in for NVIDIA's
+/// wheels.
+using Point = std::map<std::string, std::string>;
 
 /// The factor that a package is: its name as PEP 503 normalises it, and `torch` for conda's `pytorch`.
 std::string package_factor(std::string_view name);
 
-/// The factors that say what a trial runs on, and those that are NVIDIA's libraries beneath torch.
-inline constexpr std::array<std::string_view, 4> hardware_factors{"gpu", "gpus", "driver", "allocator"};
-inline constexpr std::array<std::string_view, 4> library_factors{"cuda", "cudnn", "cublas", "nccl"};
-
-bool is_library_factor(std::string_view factor);
-bool is_gpu_factor(std::string_view factor);
-
 /// For one of the wheels that torch's CUDA builds pin: the library factor that it is, or else nothing but "".
 std::optional<std::string> nvidia_wheel_factor(std::string_view package);
-
-/// False for `python`, `image`, `rev`, `env.NAME`, `var.NAME` and the GPU's factors.
-bool is_package_factor(std::string_view factor);
 
 /// The commit of a revision, which for a work tree with uncommitted changes is followed by their digest.
 std::string commit_in(const std::string& revision);
@@ -44,7 +41,7 @@ struct PackageRequest {
 };
 
 struct Description;
-struct Lock;
+struct ResolvedEnv;
 
 /// An ENV as the user wrote it.
 struct EnvSpec {
@@ -52,13 +49,14 @@ struct EnvSpec {
   std::filesystem::path base_python;  // of an existing venv or conda prefix, if that is the base
   std::string python;
   std::map<std::string, PackageRequest> packages;  // by factor
-  Settings env;
-  Settings vars;
-  Settings gpu;  // by factor
+  EnvVars env;
+  EnvVars vars;
+  Point gpu;  // by factor
   std::string image;
   std::string rev;
-  std::string index;                     // tried first, for pre-releases too
-  std::shared_ptr<const Lock> resolved;  // the software that it meant on an earlier day, and is to mean again
+  std::string index;  // tried first, for pre-releases too
+  std::shared_ptr<const ResolvedEnv>
+      resolved;  // the software that it meant on an earlier day, and is to mean again
   std::shared_ptr<const Description> described;  // when a file is the base
 };
 
@@ -73,45 +71,41 @@ struct CondaPackage {
 
 struct PipPackage {
   std::string version;
-  std::string url;              // when it does not come from an index
-  std::filesystem::path donor;  // the metadata folder of a copy in the user's own environment, to link to
-  std::string donor_stamp;      // changes when one of that copy's files does
+  std::string url;  // when it does not come from an index
+  std::filesystem::path
+      link_source;                // the metadata folder of a copy in the user's own environment, to link to
+  std::string link_source_stamp;  // changes when one of that copy's files does
 };
 
 /// The container image that an environment lies on.
 struct Image {
   std::string reference;
-  bool gives_python = false;      // and the packages that have donors; else it is only the system beneath
+  bool gives_python = false;  // and the packages that have link sources; else it is only the system beneath
   std::set<std::string> unnamed;  // the factors that come and go with it, and so are no part of a point
 };
 
 /// An environment with nothing left to choose.
-struct Lock {
+struct ResolvedEnv {
   std::string python_version;
   std::filesystem::path python;     // the interpreter to build on; empty when conda installs it
   std::vector<CondaPackage> conda;  // in the order of installation
   std::map<std::string, PipPackage> pip;
   std::filesystem::path existing_python;  // set when this is the user's own environment, run as it stands
-  Settings env;
-  Settings vars;
-  Settings hardware;  // by factor; empty without a GPU
+  EnvVars env;
+  EnvVars vars;
+  Point hardware;  // by factor; empty without a GPU
   bool is_virtual = false;
   std::string torch_backend;  // "cu126" when torch comes from PyTorch's own index
   Image image;
   std::string rev;  // of the workload's source; empty for the working folder as it is
 };
 
-/// Each factor's value in one environment. A factor that is absent has no entry. A package's value is its
-/// version, behind `conda:` when conda installs it. With a GPU, the library factors stand in for NVIDIA's
-/// wheels.
-using Point = std::map<std::string, std::string>;
-
 constexpr std::string_view conda_mark = "conda:";
 
-Point point_of(const Lock& lock);
+Point point_of(const ResolvedEnv& environment);
 
 /// The point, with what its image brings too.
-Point contents_of(const Lock& lock);
+Point contents_of(const ResolvedEnv& environment);
 std::string value_in(const Point& point, const std::string& factor);
 std::string without_installer(std::string_view value);
 
@@ -144,7 +138,7 @@ struct Workload {
   bool needs_network = false;
   std::string recording;  // the recording or snapshot that the command replays, as the user named it
   bool is_being_recorded = false;
-  Settings variables;                     // unless the environment sets them
+  EnvVars variables;                      // unless the environment sets them
   std::filesystem::path original_folder;  // when `folder` is a checkout of another revision
 };
 

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
-#include <variant>
+#include <tl/expected.hpp>
 
 namespace membisect {
 
@@ -24,12 +25,24 @@ struct Unreachable : Failure {
 /// Ctrl-C or SIGTERM. Exit code 130.
 struct Interrupted : std::exception {};
 
-/// An expected disappointment, such as a release that does not install.
-struct Unavailable {
+/// What a caller can do about an error, beyond telling the user.
+enum class ErrorCode : std::uint8_t { unavailable, needs_other_python, no_such_file };
+
+/// A failure that callers expect, such as a release that does not install. Code looks at `code`; `why` is
+/// only for people.
+struct Error {
   std::string why;
+  ErrorCode code = ErrorCode::unavailable;
 };
 
 template <typename T>
-using OrUnavailable = std::variant<T, Unavailable>;
+using Expected = tl::expected<T, Error>;
+
+inline tl::unexpected<Error> failed(std::string why, ErrorCode code = ErrorCode::unavailable) {
+  return tl::unexpected<Error>(Error{std::move(why), code});
+}
+
+/// Passes a result's error on.
+tl::unexpected<Error> failure_of(const auto& result) { return tl::unexpected<Error>(result.error()); }
 
 }  // namespace membisect

@@ -27,12 +27,6 @@ std::string amount_of(const Finding& finding) {
 
 }  // namespace
 
-std::string_view name_of(Metric metric) {
-  return std::array{"cuda.allocated", "cuda.reserved", "cuda.external", "cuda.pinned", "cpu.tensors",
-                    "host.heap",      "host.reserved", "host.shared",   "host.pss"}
-      .at(static_cast<std::size_t>(metric));
-}
-
 std::string_view name_of(Kind kind) {
   return std::array{"leak", "accumulation", "garbage", "fragmentation", "peak"}.at(
       static_cast<std::size_t>(kind));

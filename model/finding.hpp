@@ -7,42 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "model/units.hpp"
+#include "model/metric.hpp"
 
 namespace membisect {
-
-enum class Metric : std::uint8_t {
-  cuda_allocated,
-  cuda_reserved,
-  cuda_external,
-  cuda_pinned,
-  cpu_tensors,
-  host_heap,
-  host_reserved,
-  host_shared,
-  host_pss
-};
-inline constexpr std::array all_metrics{Metric::cuda_allocated, Metric::cuda_reserved, Metric::cuda_external,
-                                        Metric::cuda_pinned,    Metric::cpu_tensors,   Metric::host_heap,
-                                        Metric::host_reserved,  Metric::host_shared,   Metric::host_pss};
-
-constexpr bool is_on_device(Metric metric) { return metric <= Metric::cuda_external; }
-
-/// Such a metric is exact, and repeats if the program does.
-constexpr bool counts_live_bytes(Metric metric) {
-  return metric == Metric::cuda_allocated || metric == Metric::cpu_tensors || metric == Metric::host_heap;
-}
-
-/// Such a metric's growth is fragmentation.
-constexpr bool is_reserve(Metric metric) {
-  return metric == Metric::cuda_reserved || metric == Metric::host_reserved;
-}
-
-/// Whether what grows in `part` grows in `whole` too.
-constexpr bool includes(Metric whole, Metric part) {
-  return whole != part && !is_on_device(part) &&
-         (whole == Metric::host_pss || (whole == Metric::host_heap && part == Metric::cpu_tensors));
-}
 
 enum class Kind : std::uint8_t { leak, accumulation, garbage, fragmentation, peak };
 enum class Shape : std::uint8_t {
@@ -53,7 +20,6 @@ enum class Shape : std::uint8_t {
   unsettled,  // it has not stopped, and may or may not have a bound
 };
 
-std::string_view name_of(Metric metric);
 std::string_view name_of(Kind kind);
 std::string_view name_of(Shape shape);
 

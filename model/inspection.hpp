@@ -80,7 +80,7 @@ constexpr std::string_view name_of(OutOfMemory::Cause cause) {
 }
 
 /// One GPU, or one process, in an nvidia-smi log.
-struct LoggedCard {
+struct LoggedGpu {
   std::string label;
   std::optional<std::int64_t> device;
   std::string name;
@@ -101,7 +101,7 @@ struct Inspection {
   SnapshotSummary snapshot;
   std::optional<Comparison> comparison;
   std::vector<OutOfMemory> ooms;
-  std::vector<LoggedCard> cards;
+  std::vector<LoggedGpu> gpus;
   std::optional<std::int64_t> used_column;  // from 1
 
   /// Keeps the graver verdict, and of two alike the first.

@@ -4,13 +4,13 @@
 
 namespace membisect {
 
-/// Names one history. Real and virtual cards never share one.
-struct Track {
+/// Names one history. Real and virtual GPUs never share one.
+struct CellKey {
   std::string workload;
   std::string env;
   bool is_virtual = false;
 
-  bool operator==(const Track&) const = default;
+  bool operator==(const CellKey&) const = default;
 };
 
 /// One metric on one night.
@@ -23,7 +23,7 @@ struct Figure {
 };
 
 /// One run of the matrix, in one cell. It needs no series.
-struct Night {
+struct CellRun {
   std::string id;
   std::string time;  // UTC, as in RFC 3339
   Verdict verdict = Verdict::broken;
@@ -31,7 +31,7 @@ struct Night {
   std::optional<std::int64_t> steps;
   Seconds seconds = 0;
   std::vector<Figure> figures;
-  std::string environment;  // the digest of its lock; empty when there was none
+  std::string environment;  // the digest of its environment; empty when there was none
   std::string rev;          // empty outside git
   std::string setup;        // a digest of the command and its limits
   Origin origin;
@@ -98,12 +98,12 @@ struct Regression {
 };
 
 /// What a cell's history says.
-struct Standing {
+struct CellState {
   Status status = Status::missing;  // of its last night
   std::string reason;
   std::optional<std::size_t> baseline;
   std::optional<Regression> regression;  // the latest that is open, or the one that the last night cured
-  std::map<Metric, Bytes> limits;        // the peaks up to which a night passes
+  std::map<Metric, Bytes> trial_spec;    // the peaks up to which a night passes
   std::vector<Status> statuses;          // of each night
 };
 
@@ -115,28 +115,28 @@ struct Change {
 };
 
 struct CellReport {
-  Track track;
+  CellKey cell_key;
   std::string id;
-  std::vector<Night> nights;
-  Standing standing;
-  std::optional<Lock> environment;  // of the last night
-  std::vector<Change> changes;      // since the last good night, or since the night before a cure
+  std::vector<CellRun> cell_runs;
+  CellState cell_state;
+  std::optional<ResolvedEnv> environment;  // of the last night
+  std::vector<Change> changes;             // since the last good night, or since the night before a cure
   std::optional<std::int64_t> bisect;
   std::string bisect_document;
   std::string bundle;  // from the report's folder
 
   /// Null when the cell is missing, whatever earlier nights it has.
-  [[nodiscard]] const Night* tonight() const {
-    return standing.status == Status::missing ? nullptr : &nights.back();
+  [[nodiscard]] const CellRun* latest() const {
+    return cell_state.status == Status::missing ? nullptr : &cell_runs.back();
   }
 };
 
 /// What a run of the matrix would do in one cell.
 struct CellPlan {
-  Track track;
+  CellKey cell_key;
   std::string id;
   std::vector<std::string> labels;  // of the CI runner that it needs
-  std::optional<Lock> environment;
+  std::optional<ResolvedEnv> environment;
   std::string runner;
   std::string problem;
   std::optional<Bytes> download;  // beyond the cells before it

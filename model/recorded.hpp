@@ -26,7 +26,7 @@ struct RecordResult {
   std::int64_t calls = 0;
   bool can_repeat = false;
   std::vector<std::pair<std::string, std::string>> gaps;  // what was not captured, and what stands in for it
-  Lock environment;
+  ResolvedEnv environment;
   Trial original;
   std::optional<Trial> replay;
   std::vector<Agreement> agreements;

@@ -18,11 +18,11 @@ constexpr std::string_view name_of(Verdict verdict) {
   return std::array{"flat", "grows", "oom", "broken", "inconclusive"}.at(static_cast<std::size_t>(verdict));
 }
 
-/// One process on one card, over a whole trial.
-struct CardSummary {
+/// One process on one GPU, over a whole trial.
+struct GpuSummary {
   std::optional<std::int64_t> rank;
   std::int64_t device = 0;
-  Card card;
+  Gpu gpu;
   Bytes peak_allocated = 0;
   Bytes peak_reserved = 0;
   std::optional<Bytes> peak_external;
@@ -30,7 +30,7 @@ struct CardSummary {
   std::optional<Bytes> peak_of_others;  // processes that are no part of the trial
   std::optional<std::int64_t> retries;
   std::int64_t refusals = 0;
-  std::optional<std::int64_t> intrudes_on;  // the rank whose card it is, when this is a stray context
+  std::optional<std::int64_t> intrudes_on;  // the rank whose GPU it is, when this is a stray context
 };
 
 /// What one trial shows.
@@ -42,7 +42,7 @@ struct Judgement {
   std::optional<Bytes> import_bytes;
   std::optional<std::int64_t> steps;
   std::string step;
-  std::vector<CardSummary> cards;
+  std::vector<GpuSummary> gpus;
 };
 
 /// One metric of one process, over the steps.
@@ -57,7 +57,7 @@ struct MemoryCurve {
   std::vector<Reading> readings;
 };
 
-/// What one line holds at each end.
+/// What one line holds at each environment.
 struct SiteShare {
   std::string site;
   std::string code;
@@ -68,7 +68,7 @@ struct SiteShare {
 struct RunResult {
   Judgement judgement;
   Trial trial;
-  Lock environment;
+  ResolvedEnv environment;
   int diagnostic_runs = 0;
   std::vector<MemoryCurve> curves;
 };
@@ -131,7 +131,8 @@ struct Conclusion {
   std::vector<Culprit> suspects;  // changes that could not be told apart
   std::vector<std::string> cleared;
   std::vector<std::string> not_tested;
-  std::optional<Point> without_culprits;  // the bad end with the culprits reverted, unless that was bad
+  std::optional<Point>
+      without_culprits;  // the bad environment with the culprits reverted, unless that was bad
 };
 
 /// One line of a bisect's evidence.
@@ -147,29 +148,30 @@ struct TrialSummary {
 };
 
 /// An environment, and what the workload did in it.
-struct Witness {
-  Lock lock;
+struct MeasuredEnv {
+  ResolvedEnv environment;
   Trial trial;
+  std::string label;
 };
 
 /// A finding with the two nearest environments that it sets apart: what a bundle is about.
-struct Exhibit {
+struct ReproCase {
   Finding finding;
-  Witness bad;
-  std::optional<Witness> good;  // none when the program itself is the cause
-  Limits limits;                // of those trials
+  MeasuredEnv bad;
+  std::optional<MeasuredEnv> good;  // none when the program itself is the cause
+  TrialSpec trial_spec;             // of those trials
 };
 
 /// What a fresh run of a reproducer showed on one side.
 struct Verification {
-  Lock lock;  // without the packages that it has no use for
+  ResolvedEnv environment;  // without the packages that it has no use for
   bool has_passed = false;
   std::string output;  // its last line
 };
 
 struct Reproducer {
   std::string source;  // repro.py; empty when there is none
-  Settings files;      // others for the bundle, by name
+  StringMap files;     // others for the bundle, by name
   std::vector<std::string> launch;
   int candidates = 0;
   std::optional<int> lines_before;
@@ -198,16 +200,16 @@ struct BisectResult {
   int diagnostic_runs = 0;
   std::optional<std::int64_t> steps;
   std::optional<BriefTrials> brief;
-  std::map<std::string, std::map<Metric, Bytes>> peaks;  // of the ends, "good" and "bad"
+  std::map<std::string, std::map<Metric, Bytes>> peaks;  // of the environments, "good" and "bad"
   Seconds seconds = 0;
-  std::string log_tail;  // of an end that broke
+  std::string log_tail;  // of an environment that broke
   std::filesystem::path log;
   std::string measured_on = "cpu";
-  Lock good;
-  Lock bad;
+  ResolvedEnv good;
+  ResolvedEnv bad;
   std::vector<MemoryCurve> curves;
   std::vector<SiteShare> sites;
-  std::optional<Exhibit> exhibit;
+  std::optional<ReproCase> repro_case;
 };
 
 /// One thing that this machine can or cannot do.

@@ -14,12 +14,12 @@ struct SearchPlan {
     std::int64_t between = 0;  // releases
   };
 
-  Lock good;
-  Lock bad;
+  ResolvedEnv good;
+  ResolvedEnv bad;
   std::vector<Factor> factors;
   std::vector<std::string> dependencies;  // that differ too
   int trials = 0;                         // for one culprit
-  std::optional<Bytes> download_for_ends;
+  std::optional<Bytes> download_for_endpoints;
   std::optional<Bytes> download_for_search;
 };
 

@@ -11,14 +11,14 @@ const DeviceSample* Sample::device(std::int64_t index) const {
 
 std::string_view Series::measured_on() const {
   if (virtual_reads) return "virtual-gpu";
-  return std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.cards.empty(); })
+  return std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.gpus.empty(); })
              ? "gpu"
              : "cpu";
 }
 
 bool Series::used_virtual_gpu() const {
   return virtual_reads &&
-         std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.cards.empty(); });
+         std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.gpus.empty(); });
 }
 
 std::string Loop::place() const { return path + ":" + std::to_string(line); }

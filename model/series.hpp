@@ -36,57 +36,8 @@ struct Loop {
   [[nodiscard]] std::string identity() const;
 };
 
-constexpr Bytes unmeasured = -1;
-
-/// One process's gauges on one CUDA device.
-struct DeviceSample {
-  std::int64_t index = 0;
-  Bytes allocated = 0;
-  Bytes allocated_peak = 0;
-  Bytes allocated_low = 0;
-  Bytes reserved = 0;
-  Bytes reserved_peak = 0;
-  std::int64_t retries = unmeasured;
-  std::int64_t refusals = 0;
-  Bytes nccl = unmeasured;
-  std::map<std::int64_t, Bytes>
-      uses;                     // of every process on the card, by NVML's pid; empty when it was not asked
-  Bytes external = unmeasured;  // from `uses`, once this process is known among them
-};
-
-/// One process's gauges at one moment. Peaks and lows are those since the sample before, except
-/// `anonymous_peak`.
-struct Sample {
-  Seconds time = 0;
-  std::int64_t loop = -1;
-  std::int64_t iteration = 0;
-  std::int64_t entry = 0;  // how often the loop has been entered
-  Bytes tensors = unmeasured;
-  Bytes tensors_peak = unmeasured;
-  Bytes heap = 0;  // without what imports cost, like its peak
-  Bytes heap_peak = 0;
-  Bytes anonymous = unmeasured;
-  Bytes anonymous_peak = unmeasured;
-  Bytes mapped = unmeasured;
-  Bytes import_heap = 0;
-  Bytes import_anonymous = 0;
-  Bytes tensors_low = unmeasured;
-  Bytes heap_low = 0;
-  Bytes reserved = unmeasured;  // with what imports cost
-  Bytes shared = unmeasured;
-  std::int64_t descriptors = unmeasured;
-  Bytes collected_tensors = 0;  // by Python's collector, so far
-  Bytes collected_heap = 0;
-  Bytes collected_on_devices = 0;
-  Bytes pinned = unmeasured;
-  Seconds busy = unmeasured;  // the processor time so far
-  std::vector<DeviceSample> devices;
-
-  [[nodiscard]] const DeviceSample* device(std::int64_t index) const;
-};
-
-/// A card on which a process has a context.
-struct Card {
+/// A GPU on which a process has a context.
+struct Gpu {
   Bytes memory = 0;
   std::string uuid;
   std::string name;
@@ -160,7 +111,7 @@ struct ProcessSeries {
   std::optional<Refusal> last_refusal;
   std::vector<Raised> raised;
   std::optional<Diagnosis> diagnosis;
-  std::map<std::int64_t, Card> cards;  // by device index
+  std::map<std::int64_t, Gpu> gpus;  // by device index
 };
 
 /// All the workload's processes together, seen from outside.
@@ -199,7 +150,7 @@ struct Series {
   Origin origin;
   std::optional<Seconds> cut_at;
   std::map<std::string, Library> libraries;  // by factor
-  std::set<std::int64_t> tenants;  // processes that were on a card before the trial began, by NVML's pid
+  std::set<std::int64_t> tenants;  // processes that were on a GPU before the trial began, by NVML's pid
   std::optional<VirtualReads> virtual_reads;  // set when the GPUs were virtual
 
   /// "cpu", "gpu" or "virtual-gpu".

@@ -71,15 +71,20 @@ std::string last_lines(std::string_view text, std::size_t count) {
   return join(lines, "\n");
 }
 
-std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
-  if (choices.empty()) return "there are none";
+std::optional<std::string> near_miss(std::string_view word, const std::vector<std::string>& choices) {
+  if (choices.empty()) return std::nullopt;
   const std::string lower = lowercase(word);
   const auto distance = [&](const std::string& choice) { return edit_distance(lower, lowercase(choice)); };
   const std::string& nearest = *std::ranges::min_element(choices, {}, distance);
   if (distance(nearest) <= std::max<std::size_t>(2, word.size() / 3) && distance(nearest) < word.size()) {
     return fmt::format("did you mean '{}'?", nearest);
   }
-  return "use one of: " + join(choices);
+  return std::nullopt;
+}
+
+std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
+  return near_miss(word, choices)
+      .value_or(choices.empty() ? "there are none" : "use one of: " + join(choices));
 }
 
 std::string shell_quoted(const std::vector<std::string>& command) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ std::string last_lines(std::string_view text, std::size_t count);
 
 /// A remedy for a misspelt word: "did you mean 'x'?" when a choice is near, else the list of choices.
 std::string suggest(std::string_view word, const std::vector<std::string>& choices);
+
+/// The same, but only where a choice is close to the word.
+std::optional<std::string> near_miss(std::string_view word, const std::vector<std::string>& choices);
 
 /// The command as it would be typed in a POSIX shell.
 std::string shell_quoted(const std::vector<std::string>& command);

@@ -51,7 +51,7 @@ struct Script {
 constexpr Seconds longest_watch = 600;
 
 /// How much of the workload to watch. With none of these set, all of it.
-struct Limits {
+struct TrialSpec {
   std::optional<std::int64_t> steps;
   std::string step_loop;  // the loop that `steps` counts, as FILE:LINE or an identity; default: the main one
   std::string step_file;  // a file whose loops are followed even if it is a library's
@@ -73,7 +73,9 @@ struct Trial {
   std::filesystem::path log;
   Seconds seconds = 0;
   Series series;
-  std::string recording;  // the chunks that the recorder wrote; not stored
+  std::string recording;  // the chunks that the recorder wrote; not stored, like the next two
+  int exit_code = 0;
+  bool is_unsupported = false;  // by the virtual GPU
 };
 
 }  // namespace membisect

@@ -36,7 +36,7 @@ class Version {
 };
 
 /// The final releases among `listed` that lie strictly between two versions, in order from `from` to `to`.
-/// Pre-releases count too where an end is one.
+/// Pre-releases count too where an environment is one.
 /// They have the local label of `to`, so that a search among +cu124 builds stays among them.
 std::vector<std::string> releases_between(const std::vector<std::string>& listed, std::string_view from,
                                           std::string_view to);

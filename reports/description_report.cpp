@@ -25,7 +25,7 @@ std::string document_of_described(const EnvSpec& spec) {
   for (const std::string& factor : said.hardware_in_use) said.gpu.erase(factor);
   for (const auto& [factor, value] : spec.gpu) said.gpu[factor] = value;
   if (!spec.python.empty() && !(said.python + ".").starts_with(spec.python + ".")) said.python = spec.python;
-  Settings versions;
+  StringMap versions;
   for (const auto& [factor, package] : said.packages) versions[factor] = shown_listing(factor, package);
   for (const auto& [factor, request] : spec.packages)
     versions[factor] = request.specifier.substr(request.specifier.starts_with("==") ? 2 : 0);

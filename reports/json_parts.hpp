@@ -27,6 +27,6 @@ inline std::string text_at(const Json& object, const char* key) {
 }
 
 Json json_of_finding(const Finding& finding);
-Json json_of_environment(const Lock& lock, const std::string& label);
+Json json_of_environment(const ResolvedEnv& environment, const std::string& label);
 
 }  // namespace membisect

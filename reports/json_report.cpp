@@ -61,14 +61,14 @@ Json json_of(const Cure& cure) {
           {"reserved_after", cure.reserved_after}};
 }
 
-Json json_of(const std::vector<CardSummary>& cards) {
+Json json_of(const std::vector<GpuSummary>& gpus) {
   Json list = Json::array();
-  for (const CardSummary& use : cards) {
+  for (const GpuSummary& use : gpus) {
     list.push_back({{"rank", or_null(use.rank)},
                     {"device", use.device},
-                    {"name", use.card.name},
-                    {"uuid", use.card.uuid},
-                    {"memory", use.card.memory},
+                    {"name", use.gpu.name},
+                    {"uuid", use.gpu.uuid},
+                    {"memory", use.gpu.memory},
                     {"peak_allocated", use.peak_allocated},
                     {"peak_reserved", use.peak_reserved},
                     {"peak_external", or_null(use.peak_external)},
@@ -138,18 +138,23 @@ Json json_of_finding(const Finding& finding) {
           {"curve", json_of(finding.curve)}};
 }
 
-Json json_of_environment(const Lock& lock, const std::string& label) {
-  const Point point = contents_of(lock);
+Json json_of_environment(const ResolvedEnv& environment, const std::string& label) {
+  const Point point = contents_of(environment);
   Json packages = Json::object();
   for (const auto& [factor, value] : point) {
     if (is_package_factor(factor)) packages[factor] = shown_value(value);
   }
   Json json{{"label", label},
             {"gpu_count", point.contains("gpus") ? Json(std::stoi(point.at("gpus"))) : Json()}};
-  for (const char* factor : {"gpu", "driver", "cuda", "cudnn", "cublas", "nccl", "allocator", "image", "rev"})
-    json[factor] = or_null(without_installer(value_in(point, factor)));
-  json.update(
-      {{"python", lock.python_version}, {"packages", packages}, {"env", lock.env}, {"var", lock.vars}});
+  for (const FactorInfo& named : named_factors) {
+    const std::string factor(named.name);
+    if (factor != "gpus" && factor != "python")
+      json[factor] = or_null(without_installer(value_in(point, factor)));
+  }
+  json.update({{"python", environment.python_version},
+               {"packages", packages},
+               {"env", environment.env},
+               {"var", environment.vars}});
   return json;
 }
 
@@ -238,7 +243,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
          {"ended_by", name_of(trial.ending)}}},
        {"measured_on", trial.series.measured_on()},
        {"runner", json_of(trial.series.origin)},
-       {"devices", json_of(judgement.cards)},
+       {"devices", json_of(judgement.gpus)},
        {"mapped", json_of(trial.series.libraries)},
        {"virtual_reads", trial.series.virtual_reads ? json_of(*trial.series.virtual_reads) : Json()},
        {"environment", json_of_environment(result.environment, label)},
@@ -308,13 +313,13 @@ std::string with_bundle(const std::string& document, const BundleFacts& facts) {
   json["bundle"] = facts.folder.string();
   json["repeat"] = facts.repeat;
   const Reproducer& made = facts.reproducer;
-  const auto side = [](const Lock& lock, const std::optional<Verification>& run,
+  const auto side = [](const ResolvedEnv& environment, const std::optional<Verification>& run,
                        const std::vector<std::string>& launch) {
-    Json environment = json_of_environment(lock, "");
-    environment.erase("label");
-    environment["launch"] = launch.empty() ? Json() : Json(launch);
-    environment["output"] = run ? or_null(run->output) : Json();
-    return environment;
+    Json one = json_of_environment(environment, "");
+    one.erase("label");
+    one["launch"] = launch.empty() ? Json() : Json(launch);
+    one["output"] = run ? or_null(run->output) : Json();
+    return one;
   };
   json["sides"] = {{"good", facts.good ? side(*facts.good, made.good, facts.good_launch) : Json()},
                    {"bad", side(facts.bad, made.bad, facts.bad_launch)}};
@@ -327,9 +332,9 @@ std::string with_bundle(const std::string& document, const BundleFacts& facts) {
   return dumped(json);
 }
 
-std::string document_of(const Lock& lock, const std::string& label) {
+std::string document_of(const ResolvedEnv& environment, const std::string& label) {
   Json document{{"schema", json_schema}};
-  document.update(json_of_environment(lock, label));
+  document.update(json_of_environment(environment, label));
   return dumped(document);
 }
 

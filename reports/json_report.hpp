@@ -22,8 +22,8 @@ std::string as_reduction(const std::string& document);
 struct BundleFacts {
   std::filesystem::path folder;
   std::vector<std::string> repeat;  // the command that gets the result again
-  std::optional<Lock> good;         // the two sides that are pinned
-  Lock bad;
+  std::optional<ResolvedEnv> good;  // the two sides that are pinned
+  ResolvedEnv bad;
   Reproducer reproducer;
   std::vector<std::string> good_launch;  // the reproducer's, with each side's variables filled in
   std::vector<std::string> bad_launch;
@@ -38,7 +38,7 @@ std::string stamped_document(const std::string& document, std::int64_t id, const
 std::string listing_document(const std::vector<std::string>& documents);
 
 /// What an ENV means.
-std::string document_of(const Lock& lock, const std::string& label);
+std::string document_of(const ResolvedEnv& environment, const std::string& label);
 
 std::string document_of(const std::vector<Check>& checks);
 

@@ -13,16 +13,17 @@ std::string document_of(const SearchPlan& plan, const std::string& good_label, c
   Json factors = Json::array();
   for (const auto& [name, good, bad, between] : plan.factors)
     factors.push_back({{"factor", name}, {"good", good}, {"bad", bad}, {"releases_between", between}});
-  return dumped({{"schema", json_schema},
-                 {"command", "bisect"},
-                 {"dry_run", true},
-                 {"factors", factors},
-                 {"dependencies", plan.dependencies},
-                 {"expected_trials", plan.trials},
-                 {"download_bytes",
-                  {{"ends", or_null(plan.download_for_ends)}, {"search", or_null(plan.download_for_search)}}},
-                 {"good", json_of_environment(plan.good, good_label)},
-                 {"bad", json_of_environment(plan.bad, bad_label)}});
+  return dumped(
+      {{"schema", json_schema},
+       {"command", "bisect"},
+       {"dry_run", true},
+       {"factors", factors},
+       {"dependencies", plan.dependencies},
+       {"expected_trials", plan.trials},
+       {"download_bytes",
+        {{"ends", or_null(plan.download_for_endpoints)}, {"search", or_null(plan.download_for_search)}}},
+       {"good", json_of_environment(plan.good, good_label)},
+       {"bad", json_of_environment(plan.bad, bad_label)}});
 }
 
 std::string text_of_search_plan(const SearchPlan& plan) {
@@ -34,12 +35,12 @@ std::string text_of_search_plan(const SearchPlan& plan) {
   Rows rows;
   rows.add("Factors", lines.empty() ? "none" : join(lines, "\n"));
   rows.add("Follow", join(plan.dependencies));
-  rows.add("Trials", fmt::format("about {} for one culprit, with both ends", plan.trials));
-  rows.add("Download",
-           plan.download_for_ends
-               ? fmt::format("up to {} for the ends, and about {} for the search",
-                             format_size(*plan.download_for_ends), format_size(*plan.download_for_search))
-               : "not known: an index does not give its files' sizes");
+  rows.add("Trials", fmt::format("about {} for one culprit, with both environments", plan.trials));
+  rows.add("Download", plan.download_for_endpoints
+                           ? fmt::format("up to {} for the environments, and about {} for the search",
+                                         format_size(*plan.download_for_endpoints),
+                                         format_size(*plan.download_for_search))
+                           : "not known: an index does not give its files' sizes");
   return printable(rows.text());
 }
 

@@ -103,7 +103,7 @@ std::string text_of_record(const std::string& document) {
     for (const Json& gap : json["gaps"])
       rows.add("Missed", fmt::format("{}\nin its place: {}", text_at(gap, "what"), text_at(gap, "stand_in")));
     add_replay(rows, json["replay"]);
-    if (json["measured_on"] == "virtual-gpu") rows.add("Virtual", "the card's figures are a prediction");
+    if (json["measured_on"] == "virtual-gpu") rows.add("Virtual", "the GPU's figures are a prediction");
   }
   add_log(rows, json);
   return printable(rows.text());

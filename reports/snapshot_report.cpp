@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "model/text.hpp"
+#include "reports/bundle/plot.hpp"
 #include "reports/json_report.hpp"
-#include "reports/plot.hpp"
 #include "reports/text_parts.hpp"
 
 namespace membisect {
@@ -67,12 +67,12 @@ std::string remedy_of(const OutOfMemory& oom) {
   using enum OutOfMemory::Cause;
   switch (oom.cause) {
     case demand:
-      return "no allocator setting will help. Make the largest step smaller or use a larger card; if earlier "
+      return "no allocator setting will help. Make the largest step smaller or use a larger GPU; if earlier "
              "steps fitted, membisect run tells whether memory grows";
     case fragmentation:
       return "try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad sizes to a few values";
     case other_process:
-      return "see nvidia-smi for who else is on the card; if they are this job's ranks, give each its own "
+      return "see nvidia-smi for who else is on the GPU; if they are this job's ranks, give each its own "
              "with "
              "torch.cuda.set_device() before any other CUDA call";
     case outside_pytorch:
@@ -81,7 +81,7 @@ std::string remedy_of(const OutOfMemory& oom) {
     case limit:
       return "raise or remove torch.cuda.set_per_process_memory_fraction()";
     default:
-      return "run the program under membisect run, which measures all that is on the card";
+      return "run the program under membisect run, which measures all that is on the GPU";
   }
 }
 
@@ -107,22 +107,22 @@ Json oom_json(const OutOfMemory& oom) {
           {"processes", processes}};
 }
 
-Json logged_json(const LoggedCard& card) {
-  return {{"device", or_null(card.device)},
-          {"label", card.label},
-          {"name", or_null(card.name)},
-          {"total_bytes", or_null(card.total)},
-          {"peak_used_bytes", std::ranges::max(card.used, {}, &Reading::bytes).bytes},
-          {"final_used_bytes", card.used.back().bytes},
-          {"readings", card.used.size()},
-          {"seconds", card.has_times ? Json(static_cast<double>(card.used.back().step) / 1000) : Json()},
-          {"curve", curve_json(card.used)}};
+Json logged_json(const LoggedGpu& gpu) {
+  return {{"device", or_null(gpu.device)},
+          {"label", gpu.label},
+          {"name", or_null(gpu.name)},
+          {"total_bytes", or_null(gpu.total)},
+          {"peak_used_bytes", std::ranges::max(gpu.used, {}, &Reading::bytes).bytes},
+          {"final_used_bytes", gpu.used.back().bytes},
+          {"readings", gpu.used.size()},
+          {"seconds", gpu.has_times ? Json(static_cast<double>(gpu.used.back().step) / 1000) : Json()},
+          {"curve", curve_json(gpu.used)}};
 }
 
 Json finding_json(const Finding& finding, Source source) {
   Json json = json_of_finding(finding);
   if (source == Source::nvidia_smi) {
-    // It counts all that is on the card, which is none of the metrics.
+    // It counts all that is on the GPU, which is none of the metrics.
     const std::string rate = finding.bytes_per_second
                                  ? format_size(*finding.bytes_per_second * 60) + " a minute"
                                  : format_size(finding.bytes);
@@ -218,15 +218,15 @@ void add_oom(Rows& rows, const Json& oom, const Json& document) {
   if (&*first_alike == &oom) rows.add("Remedy", text_at(oom, "remedy"));
 }
 
-void add_logged(Rows& rows, const Json& card) {
-  const bool has_times = card["seconds"].is_number();
-  const std::string name = text_at(card, "name");
-  rows.add("Memory", fmt::format("{}{}: at most {}{}, and {} at the end; {}{}", text_at(card, "label"),
-                                 name.empty() ? "" : ", " + name, size_at(card, "peak_used_bytes"),
-                                 card["total_bytes"].is_number() ? " of " + size_at(card, "total_bytes") : "",
-                                 size_at(card, "final_used_bytes"), counted(card["readings"], "reading"),
-                                 has_times ? " in " + format_duration(card["seconds"]) : ""));
-  add_plot(rows, card["curve"], has_times ? "second" : "row", has_times ? 1000 : 1);
+void add_logged(Rows& rows, const Json& gpu) {
+  const bool has_times = gpu["seconds"].is_number();
+  const std::string name = text_at(gpu, "name");
+  rows.add("Memory", fmt::format("{}{}: at most {}{}, and {} at the end; {}{}", text_at(gpu, "label"),
+                                 name.empty() ? "" : ", " + name, size_at(gpu, "peak_used_bytes"),
+                                 gpu["total_bytes"].is_number() ? " of " + size_at(gpu, "total_bytes") : "",
+                                 size_at(gpu, "final_used_bytes"), counted(gpu["readings"], "reading"),
+                                 has_times ? " in " + format_duration(gpu["seconds"]) : ""));
+  add_plot(rows, gpu["curve"], has_times ? "second" : "row", has_times ? 1000 : 1);
 }
 
 }  // namespace
@@ -248,7 +248,7 @@ std::string document_of(const Inspection& inspection, const std::string& file) {
   for (const Finding& finding : inspection.findings)
     json["findings"].push_back(finding_json(finding, inspection.source));
   for (const OutOfMemory& oom : inspection.ooms) json["ooms"].push_back(oom_json(oom));
-  for (const LoggedCard& card : inspection.cards) json["devices"].push_back(logged_json(card));
+  for (const LoggedGpu& gpu : inspection.gpus) json["devices"].push_back(logged_json(gpu));
   if (inspection.source == Source::nvidia_smi) json["used_column"] = or_null(inspection.used_column);
   if (inspection.source != Source::snapshot) return dumped(json);
   json.update(snapshot_json(inspection.snapshot));
@@ -270,13 +270,13 @@ std::string text_of_inspection(const std::string& document) {
   bool is_first = true;
   for (Json finding : json["findings"]) {
     if (!json["ooms"].empty() && finding["shape"].is_null()) continue;  // told as the OOM's cause
-    if (json["source"] == "nvidia-smi") finding["curve"].clear();       // the card's whole log is drawn
+    if (json["source"] == "nvidia-smi") finding["curve"].clear();       // the GPU's whole log is drawn
     add_finding(rows, finding, std::exchange(is_first, false) ? Detail::with_plot_and_remedy : Detail::brief);
   }
   if (json["source"] == "snapshot") {
     add_snapshot(rows, json);
   } else {
-    for (const Json& card : json["devices"]) add_logged(rows, card);
+    for (const Json& gpu : json["devices"]) add_logged(rows, gpu);
   }
   for (const Json& note : json["notes"]) rows.add("Note", note.get<std::string>());
   return rows.text();

@@ -7,7 +7,7 @@
 #include "model/text.hpp"
 #include "model/units.hpp"
 #include "model/version.hpp"
-#include "reports/plot.hpp"
+#include "reports/bundle/plot.hpp"
 #include "reports/text_parts.hpp"
 
 namespace membisect {
@@ -154,29 +154,29 @@ void add_changes(Rows& rows, const char* label, const Json& changes) {
 
 namespace {
 
-std::string card_text(const Json& card) {
+std::string gpu_text(const Json& gpu) {
   std::string text = fmt::format(
-      "{}device {}, {}: ", card["rank"].is_number() ? fmt::format("rank {}, ", card["rank"].get<int>()) : "",
-      card["device"].get<int>(), text_at(card, "name"));
-  if (card["card_of_rank"].is_number())
-    text += fmt::format("a stray context on rank {}'s card; ", card["card_of_rank"].get<int>());
+      "{}device {}, {}: ", gpu["rank"].is_number() ? fmt::format("rank {}, ", gpu["rank"].get<int>()) : "",
+      gpu["device"].get<int>(), text_at(gpu, "name"));
+  if (gpu["card_of_rank"].is_number())
+    text += fmt::format("a stray context on rank {}'s GPU; ", gpu["card_of_rank"].get<int>());
   Names parts;
   for (const auto& [key, what] : {std::pair("peak_allocated", "allocated"),
                                   {"peak_reserved", "reserved"},
                                   {"peak_external", "external"},
                                   {"peak_nccl", "of that NCCL's"},
                                   {"peak_other_processes", "other processes'"}}) {
-    if (card[key].is_number() && (card[key] > 0 || parts.empty()))
-      parts.push_back(format_size(card[key]) + " " + what);
+    if (gpu[key].is_number() && (gpu[key] > 0 || parts.empty()))
+      parts.push_back(format_size(gpu[key]) + " " + what);
   }
-  if (card["retries"].is_number() && card["retries"] > 0)
-    parts.push_back("cache emptied " + counted(card["retries"], "time") + " to make room");
+  if (gpu["retries"].is_number() && gpu["retries"] > 0)
+    parts.push_back("cache emptied " + counted(gpu["retries"], "time") + " to make room");
   return text + join(parts);
 }
 
 void add_gpus(Rows& rows, const Json& document) {
   Names lines;
-  for (const Json& card : document.value("devices", Json::array())) lines.push_back(card_text(card));
+  for (const Json& gpu : document.value("devices", Json::array())) lines.push_back(gpu_text(gpu));
   Names libraries;
   const Json mapped = document.value("mapped", Json::object());
   for (const auto& [name, library] : mapped.items())
@@ -194,7 +194,7 @@ void add_gpus(Rows& rows, const Json& document) {
   rows.add(
       "Virtual",
       fmt::format(
-          "these figures are a prediction; of the values read from the card, {} were exact and {} guessed{}",
+          "these figures are a prediction; of the values read from the GPU, {} were exact and {} guessed{}",
           reads["exact"].get<long long>(), guessed,
           places.empty() ? "" : ", at " + abridged({places.begin(), places.end()})));
   const Json other = reads.value("peak_with_other_guesses", Json());

@@ -14,5 +14,10 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+          init-shell: none
+      - run: sudo cp "$RUNNER_TEMP/bin/micromamba" /usr/local/bin/
       # The tests of containers, ssh and Slurm mount file systems.
       - run: sudo --preserve-env=CI ci/test

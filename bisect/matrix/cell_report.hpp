@@ -1,14 +1,14 @@
 #pragma once
 
-#include "bisect/matrix/standing.hpp"
-#include "harness/store/history.hpp"
+#include "bisect/matrix/cell_state.hpp"
+#include "harness/store/matrix_store.hpp"
 
 namespace membisect {
 
 /// All that the store has to say of one cell. `bundle` is the bundle's place in the report, if it has one.
-CellReport report_on(const Track& track, const std::string& id, History& history, double tolerance);
+CellReport report_on(const CellKey& cell_key, const std::string& id, MatrixStore& history, double tolerance);
 
 /// The night that holds the bisect of the cell's open regression, or null.
-const Night* bisected_night(const CellReport& report);
+const CellRun* bisected_night(const CellReport& report);
 
 }  // namespace membisect

@@ -4,31 +4,31 @@
 
 #include <algorithm>
 
-#include "harness/verdict/judge.hpp"
-#include "harness/verdict/peaks.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/analysis/verdict/peaks.hpp"
 
 namespace membisect {
 namespace {
 
 /// Fragmentation differs by a factor of three between runs, and a virtual GPU computes on the host.
 bool has_telling_peak(Metric metric, const Trial& trial, const Judgement& judgement) {
-  if (trial.series.virtual_reads) return metric <= Metric::cuda_pinned;
+  if (trial.series.virtual_reads) return virtual_gpu_predicts(metric);
   const bool fragments = std::ranges::count(judgement.findings, Metric::host_reserved, &Finding::metric) > 0;
   return metric != Metric::host_reserved && (metric != Metric::host_pss || !fragments);
 }
 
 }  // namespace
 
-void take_trial(Night& night, const Trial& trial, const std::string& step_loop) {
+void take_trial(CellRun& cell_run, const Trial& trial, const std::string& step_loop) {
   const Judgement judgement = judge(trial, {.step_loop = step_loop});
-  night.verdict = judgement.verdict;
-  night.reason = judgement.reason;
-  night.steps = judgement.steps;
-  night.seconds = trial.seconds;
-  night.origin = trial.series.origin;
-  night.log_tail = ran_as_asked(trial.ending) ? "" : trial.log_tail;
-  night.figures.clear();
-  if (!night.is_measured()) return;
+  cell_run.verdict = judgement.verdict;
+  cell_run.reason = judgement.reason;
+  cell_run.steps = judgement.steps;
+  cell_run.seconds = trial.seconds;
+  cell_run.origin = trial.series.origin;
+  cell_run.log_tail = ran_as_asked(trial.ending) ? "" : trial.log_tail;
+  cell_run.figures.clear();
+  if (!cell_run.is_measured()) return;
   for (const Metric metric : all_metrics) {
     Figure figure{metric};
     if (const auto peak = peak_of(trial.series, metric); peak && has_telling_peak(metric, trial, judgement))
@@ -39,11 +39,11 @@ void take_trial(Night& night, const Trial& trial, const std::string& step_loop) 
           {figure.leak, finding.bytes_per_step.value_or(finding.bytes_per_second.value_or(0)), Bytes{1}});
       figure.leaked = std::max(figure.leaked, finding.bytes);
     }
-    if (figure.peak || figure.leak > 0) night.figures.push_back(figure);
+    if (figure.peak || figure.leak > 0) cell_run.figures.push_back(figure);
   }
 }
 
-Night after_repeat(Night first, const Night& second) {
+CellRun after_repeat(CellRun first, const CellRun& second) {
   // A trial that broke takes nothing away from the one that ran.
   if (!second.is_measured()) return first;
   if ((first.verdict == Verdict::flat) != (second.verdict == Verdict::flat)) {

@@ -5,7 +5,7 @@
 namespace membisect {
 
 /// Fills in what the trial showed.
-void take_trial(Night& night, const Trial& trial, const std::string& step_loop);
+void take_trial(CellRun& cell_run, const Trial& trial, const std::string& step_loop);
 
 /// One is not enough to raise an alarm, or to set a baseline.
 constexpr bool needs_second_trial(Status status) {
@@ -14,6 +14,6 @@ constexpr bool needs_second_trial(Status status) {
 
 /// The night after its second trial. Only what both
 /// show counts.
-Night after_repeat(Night first, const Night& second);
+CellRun after_repeat(CellRun first, const CellRun& second);
 
 }  // namespace membisect

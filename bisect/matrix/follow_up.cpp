@@ -7,19 +7,19 @@
 namespace membisect {
 namespace {
 
-EnvSpec as_in(const Lock& lock, EnvSpec spec) {
-  spec.resolved = std::make_shared<Lock>(lock);
-  spec.env = lock.env;
-  spec.vars = lock.vars;
-  spec.image = lock.image.reference;
-  for (const std::string_view factor : hardware_factors)
-    assign(spec.gpu, std::string(factor), value_in(lock.hardware, std::string(factor)));
+EnvSpec as_in(const ResolvedEnv& environment, EnvSpec spec) {
+  spec.resolved = std::make_shared<ResolvedEnv>(environment);
+  spec.env = environment.env;
+  spec.vars = environment.vars;
+  spec.image = environment.image.reference;
+  for (const std::string& factor : factors_of(FactorKind::hardware))
+    assign(spec.gpu, factor, value_in(environment.hardware, factor));
   return spec;
 }
 
 /// An ENV that pins what the cell names and what differs from the other night, for whoever repeats the
 /// search.
-std::string label_for(const EnvSpec& spec, const Lock& other) {
+std::string label_for(const EnvSpec& spec, const ResolvedEnv& other) {
   const Point own = contents_of(*spec.resolved);
   const Point others = contents_of(other);
   std::string label = spec.label;
@@ -40,12 +40,12 @@ std::string label_for(const EnvSpec& spec, const Lock& other) {
 }
 
 /// Returns what is lost of the good night's source, if anything.
-std::string choose_revisions(BisectOptions& options, const Night& good, const Night& bad,
+std::string choose_revisions(BisectOptions& options, const CellRun& good, const CellRun& bad,
                              const Workload& workload) {
   const bool is_commit = commit_in(bad.rev) == bad.rev;
   if (!options.bad.rev.empty()) options.good.rev = options.bad.rev = bad.rev;
   if (good.rev == bad.rev) return "";
-  const auto repository = Repository::holding(workload.folder);
+  const auto repository = GitRepository::holding(workload.folder);
   if (good.rev.empty() || bad.rev.empty() || !repository) return "the source, which was not under git";
   if (!repository->commit_named(commit_in(good.rev)))
     return fmt::format("revision {}, which this clone lacks (fetch the whole history)",
@@ -59,31 +59,32 @@ std::string choose_revisions(BisectOptions& options, const Night& good, const Ni
 
 FollowUp follow_up_on(const Cell& cell, const CellReport& report, const MatrixSettings& settings,
                       Store& store, Progress& progress) {
-  const Regression& regression = report.standing.regression.value();
-  const Night& good = report.nights[regression.last_good];
-  const Night& bad = report.nights.back();
-  auto good_lock = History(store).lock_of(good);
-  if (!good_lock || !report.environment) return {.note = "not bisected: the history lacks an environment"};
+  const Regression& regression = report.cell_state.regression.value();
+  const CellRun& good = report.cell_runs[regression.last_good];
+  const CellRun& bad = report.cell_runs.back();
+  auto good_environment = MatrixStore(store).environment_of(good);
+  if (!good_environment || !report.environment)
+    return {.note = "not bisected: the history lacks an environment"};
   const Workload workload = settings.workload_of(cell);
   BisectOptions options{.bad = as_in(*report.environment, cell.spec),
-                        .limits = settings.limits,
+                        .trial_spec = settings.trial_spec,
                         .gpus = settings.gpus_for(cell)};
 
   std::vector<std::string> lost;
-  if (good_lock->hardware != report.environment->hardware) {
-    Bench bench(workload, settings.resources, store, progress);
-    std::ignore = bench.resolve_ends({options.bad}, options.gpus);
-    if (const std::string obstacle = bench.placement().obstacle_to(good_lock->hardware); !obstacle.empty()) {
-      lost.push_back("the card or driver, as " + obstacle);
+  if (good_environment->hardware != report.environment->hardware) {
+    Harness harness(workload, settings.resources, store, progress);
+    std::ignore = harness.environments.resolve_endpoints({options.bad}, options.gpus);
+    if (const auto fits = harness.environments.placement().check(good_environment->hardware); !fits) {
+      lost.push_back("the GPU or driver, as " + fits.error().why);
       for (const char* factor : {"gpu", "gpus", "driver"})
-        assign(good_lock->hardware, factor, value_in(report.environment->hardware, factor));
+        assign(good_environment->hardware, factor, value_in(report.environment->hardware, factor));
     }
   }
-  options.good = as_in(*good_lock, cell.spec);
+  options.good = as_in(*good_environment, cell.spec);
   if (const std::string source = choose_revisions(options, good, bad, workload); !source.empty())
     lost.push_back(source);
   options.good.label = label_for(options.good, *report.environment);
-  options.bad.label = label_for(options.bad, *good_lock);
+  options.bad.label = label_for(options.bad, *good_environment);
   if (good.setup != bad.setup) lost.emplace_back("the command or its limits");
   if (good.origin.platform != bad.origin.platform)
     lost.push_back("the machine, which was " + good.origin.platform);
@@ -92,12 +93,14 @@ FollowUp follow_up_on(const Cell& cell, const CellReport& report, const MatrixSe
 
   // The growth may come late, so trials are watched for as long as the night's was, and not until they
   // settle.
-  if (!options.limits.steps && !options.limits.duration) options.limits.duration = 300 + 5 * bad.seconds;
-  options.limits.timeout = std::max(600.0, 10 * bad.seconds);
+  if (!options.trial_spec.steps && !options.trial_spec.duration)
+    options.trial_spec.duration = 300 + 5 * bad.seconds;
+  options.trial_spec.timeout = std::max(600.0, 10 * bad.seconds);
   if (const Excess& excess = regression.excess; excess.harm == Harm::peak) {
     // For a leak, the search is worth having even then: it finds the line.
-    good_lock->rev = report.environment->rev;
-    if (options.good.rev == options.bad.rev && contents_of(*good_lock) == contents_of(*report.environment)) {
+    good_environment->rev = report.environment->rev;
+    if (options.good.rev == options.bad.rev &&
+        contents_of(*good_environment) == contents_of(*report.environment)) {
       return {.note =
                   "not bisected: the packages, variables and revision are those of the last good night; " +
                   (note.empty() ? "look at the data, and at files that git does not track" : note)};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bisect/bisection.hpp"
+#include "bisect/driver/bisection.hpp"
 #include "bisect/matrix/nightly.hpp"
 
 namespace membisect {

@@ -1,27 +1,27 @@
 #pragma once
 
-#include "bisect/matrix/standing.hpp"
-#include "harness/config/matrix_cells.hpp"
-#include "harness/runner/bench.hpp"
-#include "harness/store/history.hpp"
+#include "bisect/matrix/cell_state.hpp"
+#include "harness/environments/spec/matrix_cells.hpp"
+#include "harness/store/matrix_store.hpp"
+#include "harness/trials/harness.hpp"
 
 namespace membisect {
 
 /// What all cells of one run share.
 struct MatrixSettings {
   Resources resources;
-  Limits limits;
+  TrialSpec trial_spec;
   bool is_virtual = false;
   double tolerance = usual_tolerance;
   std::function<Workload(const Cell&)> workload_of;
 
-  [[nodiscard]] Track track_of(const Cell& cell) const {
+  [[nodiscard]] CellKey cell_key_of(const Cell& cell) const {
     return {cell.workload, cell.env, is_virtual && !cell.spec.gpu.empty()};
   }
 
-  /// A missing card is never stood in for unasked.
+  /// A missing GPU is never stood in for unasked.
   [[nodiscard]] GpuChoice gpus_for(const Cell& cell) const {
-    return track_of(cell).is_virtual ? GpuChoice::virtual_only : GpuChoice::real;
+    return cell_key_of(cell).is_virtual ? GpuChoice::virtual_only : GpuChoice::real;
   }
 };
 

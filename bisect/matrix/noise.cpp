@@ -6,24 +6,6 @@
 namespace membisect {
 namespace {
 
-/// What is assumed of a metric before a cell has a history.
-struct Assumption {
-  Bytes least;  // no smaller rise is a regression
-  double deviation;
-};
-
-// Tensor bytes repeat exactly and the heap nearly. PyTorch reserves in segments of 20 MiB. The others depend
-// on timing, such as how many batches a loader has ready, and on what malloc happens to keep.
-constexpr std::array<Assumption, all_metrics.size()> assumptions{{{mib, 0},
-                                                                  {32 * mib, 0.01},
-                                                                  {128 * mib, 0.05},
-                                                                  {32 * mib, 0.07},
-                                                                  {mib, 0},
-                                                                  {2 * mib, 0.01},
-                                                                  {128 * mib, 1},
-                                                                  {32 * mib, 0.07},
-                                                                  {32 * mib, 0.07}}};
-
 constexpr std::size_t nights_remembered = 30;
 constexpr std::size_t fewest_steps = 4;
 constexpr double deviations_allowed = 4;
@@ -51,7 +33,7 @@ double Noise::Sample::deviation() const {
   return ranked(3 * (all.size() - 1) / 4) / quartile_of_normal;
 }
 
-void Noise::learn(const Night& earlier, const Night& later) {
+void Noise::learn(const CellRun& earlier, const CellRun& later) {
   for (const Figure& figure : later.figures) {
     const auto before = static_cast<double>(earlier.peak(figure.metric).value_or(0));
     const auto now = static_cast<double>(figure.peak.value_or(0));
@@ -60,8 +42,8 @@ void Noise::learn(const Night& earlier, const Night& later) {
   }
 }
 
-void Noise::learn(const Night& night) {
-  for (const Figure& figure : night.figures) {
+void Noise::learn(const CellRun& cell_run) {
+  for (const Figure& figure : cell_run.figures) {
     if (figure.spread == 0 || figure.peak.value_or(0) == 0) continue;
     const double gap = std::log1p(static_cast<double>(figure.spread) / static_cast<double>(*figure.peak));
     add(figure.metric, gap);
@@ -72,7 +54,7 @@ void Noise::learn(const Night& night) {
 
 Bytes Noise::margin(Metric metric, Bytes reference, double tolerance) const {
   const Sample& sample = samples_.at(static_cast<std::size_t>(metric));
-  const Assumption& assumed = assumptions.at(static_cast<std::size_t>(metric));
+  const NightlyNoise& assumed = info_of(metric).nightly;
   const double fading = static_cast<double>(fewest_steps) / static_cast<double>(fewest_steps + sample.count);
   const double early = std::pow(fading, 1.5) * std::max(assumed.deviation, sample.widest_gap);
   // The deviations are those of logarithms.

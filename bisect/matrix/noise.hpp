@@ -10,10 +10,10 @@ namespace membisect {
 class Noise {
  public:
   /// Takes in two nights between which no regression came or went.
-  void learn(const Night& earlier, const Night& later);
+  void learn(const CellRun& earlier, const CellRun& later);
 
   /// Takes in the gaps between a night's two trials.
-  void learn(const Night& night);
+  void learn(const CellRun& cell_run);
 
   /// By how much a peak may exceed `reference` and still be like it.
   [[nodiscard]] Bytes margin(Metric metric, Bytes reference, double tolerance) const;

@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "harness/secrets/python_tokens.hpp"
-#include "harness/secrets/recognition.hpp"
+#include "harness/analysis/secrets/python_tokens.hpp"
+#include "harness/analysis/secrets/recognition.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -81,7 +81,7 @@ bool Disguise::is_shown(const std::string& text) const {
   return words_.contains(text) || contains(shown_, text);
 }
 
-bool Disguise::mark_value(Node& node, const python::Observation& seen,
+bool Disguise::mark_value(Node& node, const python::RuntimeTrace& seen,
                           const std::set<std::string>& sizes) const {
   if (is_made_up(node)) return false;
   bool has_marked = false;
@@ -105,7 +105,7 @@ bool Disguise::mark_value(Node& node, const python::Observation& seen,
   return !node.stand_in.empty();
 }
 
-bool Disguise::mark_values(python::Observation& seen) const {
+bool Disguise::mark_values(python::RuntimeTrace& seen) const {
   std::set<std::string> sizes;
   for (const auto& [id, value] : seen.values) {
     if (value.recipe) add_sizes(*value.recipe, false, sizes);
@@ -118,9 +118,9 @@ bool Disguise::mark_values(python::Observation& seen) const {
   return has_marked;
 }
 
-Settings Disguise::read_from_variables(Node& code) const {
-  Settings names;  // by value
-  Settings variables;
+StringMap Disguise::read_from_variables(Node& code) const {
+  StringMap names;  // by value
+  EnvVars variables;
   const auto rewrite = [&](const auto& self, Node& node) -> void {
     for (Node& part : node.parts) self(self, part);
     if (node.is(Syntax::verbatim)) node.text = secrets_.disguised(node.text);
@@ -139,7 +139,7 @@ Settings Disguise::read_from_variables(Node& code) const {
   return variables;
 }
 
-python::Observation with_stand_ins(python::Observation seen) {
+python::RuntimeTrace with_stand_ins(python::RuntimeTrace seen) {
   for (auto& [id, value] : seen.values) {
     if (value.recipe) walk(*value.recipe, python::put_in_stand_in);
   }

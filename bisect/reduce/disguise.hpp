@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bisect/reduce/syntax/observation.hpp"
-#include "harness/secrets/secrets.hpp"
+#include "bisect/reduce/syntax/runtime_trace.hpp"
+#include "harness/analysis/secrets/secrets.hpp"
 #include "model/environment.hpp"
 
 namespace membisect {
@@ -19,13 +19,13 @@ class Disguise {
   void mark_source(python::Node& code);
 
   /// Marks the values in the recipes that are not the source's. False if there is none.
-  bool mark_values(python::Observation& seen) const;
+  bool mark_values(python::RuntimeTrace& seen) const;
 
   /// Has the marked constants read from variables, and returns those with their values.
-  Settings read_from_variables(python::Node& code) const;
+  EnvVars read_from_variables(python::Node& code) const;
 
  private:
-  bool mark_value(python::Node& node, const python::Observation& seen,
+  bool mark_value(python::Node& node, const python::RuntimeTrace& seen,
                   const std::set<std::string>& sizes) const;
   [[nodiscard]] bool is_shown(const std::string& text) const;
 
@@ -35,7 +35,7 @@ class Disguise {
 };
 
 /// With the stand-ins in the place of all marked constants.
-python::Observation with_stand_ins(python::Observation seen);
+python::RuntimeTrace with_stand_ins(python::RuntimeTrace seen);
 
 /// The names of the variables that the code reads and does not set.
 std::set<std::string> variables_read_by(const python::Node& code);

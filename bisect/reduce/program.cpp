@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "bisect/reduce/syntax/merge.hpp"
-#include "bisect/reduce/syntax/observation.hpp"
+#include "bisect/reduce/syntax/runtime_trace.hpp"
 #include "bisect/reduce/syntax/tidy.hpp"
-#include "harness/secrets/program_output.hpp"
-#include "harness/verdict/loop_runs.hpp"
+#include "harness/analysis/secrets/program_output.hpp"
+#include "harness/analysis/verdict/loop_runs.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -25,15 +25,15 @@ bool is_installed(const std::string& path) {
   return contains(path, "-packages/") || contains(path, "lib/membisect/");
 }
 
-std::vector<const Series*> series_of(const Exhibit& exhibit) {
-  std::vector<const Series*> all{&exhibit.bad.trial.series};
-  if (exhibit.good) all.push_back(&exhibit.good->trial.series);
+std::vector<const Series*> series_of(const ReproCase& repro_case) {
+  std::vector<const Series*> all{&repro_case.bad.trial.series};
+  if (repro_case.good) all.push_back(&repro_case.good->trial.series);
   return all;
 }
 
-std::set<std::string> own_sources(const Exhibit& exhibit, const fs::path& folder) {
+std::set<std::string> own_sources(const ReproCase& repro_case, const fs::path& folder) {
   std::set<std::string> paths;
-  for (const Series* series : series_of(exhibit)) {
+  for (const Series* series : series_of(repro_case)) {
     for (const std::string& input : series->inputs) {
       // A module that a library wrote during the trial is gone with it.
       if (input.ends_with(".py") && !is_installed(input) && fs::exists(folder / input)) paths.insert(input);
@@ -42,12 +42,12 @@ std::set<std::string> own_sources(const Exhibit& exhibit, const fs::path& folder
   return paths;
 }
 
-std::set<std::string> own_packages(const Exhibit& exhibit, const fs::path& folder) {
+std::set<std::string> own_packages(const ReproCase& repro_case, const fs::path& folder) {
   std::set<std::string> names;
-  for (const std::string& path : own_sources(exhibit, folder)) {
+  for (const std::string& path : own_sources(repro_case, folder)) {
     const fs::path dotted = fs::path(path).replace_extension();
     for (const fs::path& part : dotted) {
-      for (const Series* series : series_of(exhibit)) {
+      for (const Series* series : series_of(repro_case)) {
         const auto module = series->modules.find(part);
         if (module != series->modules.end() && !is_installed(module->second)) names.insert(part);
       }
@@ -168,9 +168,9 @@ void begin_each_step_with(Node& code, const std::string& line) {
   });
 }
 
-LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
+LoadedProgram load_program(const Workload& workload, const ReproCase& repro_case,
                            const ScriptRunner& interpreter) {
-  const std::set<std::string> sources = own_sources(exhibit, workload.folder);
+  const std::set<std::string> sources = own_sources(repro_case, workload.folder);
   const Invocation invocation = invocation_of(workload, sources);
   Words paths{invocation.main};
   std::ranges::remove_copy(sources, std::back_inserter(paths), invocation.main);
@@ -178,7 +178,7 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   Words texts;
   for (const std::string& path : paths) {
     texts.push_back(path == inline_program ? invocation.code + "\n"
-                                           : read_file(workload.folder / path).value_or(""));
+                                           : try_read_file(workload.folder / path).value_or(""));
     loaded.lines += static_cast<int>(std::ranges::count(texts.back(), '\n'));
   }
   const std::string output = interpreter(python::exporter_of(texts));
@@ -186,13 +186,13 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   if (trees.size() != paths.size())
     throw NoReproducer(with_last_line(paths.at(trees.size()) + " could not be parsed", output));
 
-  const auto loop = step_loop(exhibit.bad.trial.series, exhibit.finding.step);
+  const auto loop = step_loop(repro_case.bad.trial.series, repro_case.finding.step);
   std::vector<python::Module> modules;
   for (std::size_t at = 0; at < paths.size(); ++at)
-    mark(modules.emplace_back(python::Module{paths[at], python::tree_from(trees[at])}), exhibit.finding.site,
-         loop ? loop->loop->place() : "");
+    mark(modules.emplace_back(python::Module{paths[at], python::tree_from(trees[at])}),
+         repro_case.finding.site, loop ? loop->loop->place() : "");
   Program& program = loaded.program = {
-      python::merged(std::move(modules), own_packages(exhibit, workload.folder)), invocation.launcher};
+      python::merged(std::move(modules), own_packages(repro_case, workload.folder)), invocation.launcher};
   program.command.emplace_back(Script::name);
   // Those that differ between the sides must stay outside.
   if (contains(join(invocation.arguments), "{")) {
@@ -204,10 +204,10 @@ LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit,
   return loaded;
 }
 
-std::vector<std::string> libraries_of(const Workload& workload, const Exhibit& exhibit) {
+std::vector<std::string> libraries_of(const Workload& workload, const ReproCase& repro_case) {
   Words names;
-  std::ranges::set_difference(exhibit.bad.trial.series.direct_imports, own_packages(exhibit, workload.folder),
-                              std::back_inserter(names));
+  std::ranges::set_difference(repro_case.bad.trial.series.direct_imports,
+                              own_packages(repro_case, workload.folder), std::back_inserter(names));
   return names;
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "bisect/reduce/stage.hpp"
 #include "bisect/reduce/syntax/tree.hpp"
+#include "harness/util/files.hpp"
+#include "model/results.hpp"
 
 namespace membisect {
 
@@ -30,10 +31,11 @@ using ScriptRunner = std::function<std::string(const std::string& source)>;
 
 /// The workload's own modules that its trials loaded, as one program with the finding's line and loop marked.
 /// Throws NoReproducer for a command that names no Python program.
-LoadedProgram load_program(const Workload& workload, const Exhibit& exhibit, const ScriptRunner& interpreter);
+LoadedProgram load_program(const Workload& workload, const ReproCase& repro_case,
+                           const ScriptRunner& interpreter);
 
 /// The libraries that those modules import.
-std::vector<std::string> libraries_of(const Workload& workload, const Exhibit& exhibit);
+std::vector<std::string> libraries_of(const Workload& workload, const ReproCase& repro_case);
 
 /// The same program on fewer ranks than its launcher starts, the fewest first.
 std::vector<Program> with_fewer_ranks(const Program& program);

@@ -2,35 +2,37 @@
 
 #include <fmt/format.h>
 
-#include "bisect/recorded/shrink_recording.hpp"
+#include "bisect/reduce/shrink_recording.hpp"
 #include "bisect/reduce/syntax/printer.hpp"
 #include "bisect/reduce/verifier.hpp"
-#include "harness/system/digest.hpp"
-#include "harness/verdict/loop_runs.hpp"
-#include "harness/verdict/peaks.hpp"
+#include "harness/analysis/verdict/loop_runs.hpp"
+#include "harness/analysis/verdict/peaks.hpp"
+#include "harness/util/digest.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
-Limits limits_of_candidates(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options) {
-  Limits limits{.step_file = exhibit.limits.step_file, .memory = exhibit.limits.memory};
-  if (!limits.memory)
-    limits.memory = 2 * peak_of(exhibit.bad.trial.series, Metric::host_pss).value_or(Peak{}).total + gib;
-  const auto loop = step_loop(exhibit.bad.trial.series, exhibit.finding.step);
+TrialSpec candidate_trial_spec(const ReproCase& repro_case, const Workload& workload,
+                               const ReduceOptions& options) {
+  TrialSpec trial_spec{.step_file = repro_case.trial_spec.step_file, .memory = repro_case.trial_spec.memory};
+  if (!trial_spec.memory)
+    trial_spec.memory =
+        2 * peak_of(repro_case.bad.trial.series, Metric::host_pss).value_or(Peak{}).total + gib;
+  const auto loop = step_loop(repro_case.bad.trial.series, repro_case.finding.step);
   if (loop && loop->loop->kind != LoopKind::user && workload.recording.empty())
-    limits.step_loop = loop->loop->identity();
-  limits.script.is_confined = options.confines;
-  return limits;
+    trial_spec.step_loop = loop->loop->identity();
+  trial_spec.script.is_confined = options.confines;
+  return trial_spec;
 }
 
-fs::path memory_file_of(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options) {
-  std::string question =
-      shell_quoted(workload.command) + exhibit.finding.site + std::string(name_of(exhibit.finding.metric));
-  for (const Witness* side : {&exhibit.bad, exhibit.good ? &*exhibit.good : &exhibit.bad}) {
-    for (const auto& [factor, value] : contents_of(side->lock)) question += factor + value;
+fs::path memory_file_of(const ReproCase& repro_case, const Workload& workload, const ReduceOptions& options) {
+  std::string question = shell_quoted(workload.command) + repro_case.finding.site +
+                         std::string(name_of(repro_case.finding.metric));
+  for (const MeasuredEnv* side : {&repro_case.bad, repro_case.good ? &*repro_case.good : &repro_case.bad}) {
+    for (const auto& [factor, value] : contents_of(side->environment)) question += factor + value;
   }
-  for (const std::string& input : exhibit.bad.trial.series.inputs) {
+  for (const std::string& input : repro_case.bad.trial.series.inputs) {
     if (fs::path(input).is_relative()) question += size_and_time(workload.folder / input);
   }
   fs::path file = options.state / "candidates" / (digest(question) + ".tsv");
@@ -39,37 +41,38 @@ fs::path memory_file_of(const Exhibit& exhibit, const Workload& workload, const 
 }
 
 /// One script cannot be of two revisions, so both sides get the bad one's.
-Exhibit at_one_revision(Exhibit exhibit) {
-  if (!exhibit.good || exhibit.good->lock.rev == exhibit.bad.lock.rev) return exhibit;
-  exhibit.good->lock.rev = exhibit.bad.lock.rev;
-  if (point_of(exhibit.good->lock) == point_of(exhibit.bad.lock)) exhibit.good.reset();
-  return exhibit;
+ReproCase at_one_revision(ReproCase repro_case) {
+  if (!repro_case.good || repro_case.good->environment.rev == repro_case.bad.environment.rev)
+    return repro_case;
+  repro_case.good->environment.rev = repro_case.bad.environment.rev;
+  if (point_of(repro_case.good->environment) == point_of(repro_case.bad.environment)) repro_case.good.reset();
+  return repro_case;
 }
 
 /// The values that the ENVs set, which the bundle shows.
-std::vector<std::string> values_set_by(const Exhibit& exhibit) {
+std::vector<std::string> values_set_by(const ReproCase& repro_case) {
   std::vector<std::string> values;
-  for (const Witness* side : {&exhibit.bad, exhibit.good ? &*exhibit.good : &exhibit.bad}) {
-    for (const auto& [factor, value] : contents_of(side->lock)) values.push_back(value);
+  for (const MeasuredEnv* side : {&repro_case.bad, repro_case.good ? &*repro_case.good : &repro_case.bad}) {
+    for (const auto& [factor, value] : contents_of(side->environment)) values.push_back(value);
   }
   return values;
 }
 
 class Reduction {
  public:
-  Reduction(const Exhibit& exhibit, const Workload& workload, const ReduceOptions& options, Bench& bench,
-            Progress& progress)
-      : exhibit_(exhibit),
+  Reduction(const ReproCase& repro_case, const Workload& workload, const ReduceOptions& options,
+            Harness& harness, Progress& progress)
+      : repro_case_(repro_case),
         workload_(workload),
         options_(options),
         progress_(progress),
-        base_(limits_of_candidates(exhibit, workload, options)),
-        symptom_(exhibit),
-        stages_(exhibit, workload, options.confines, bench, progress),
-        memory_(memory_file_of(exhibit, workload, options)),
-        tester_(symptom_, stages_, memory_, base_),
-        verifier_(exhibit, symptom_, options.secrets, base_, started_ + options.budget, bench),
-        disguise_(options.secrets, values_set_by(exhibit)) {}
+        base_(candidate_trial_spec(repro_case, workload, options)),
+        interestingness_(repro_case),
+        runner_(repro_case, workload, options.confines, harness, progress),
+        memory_(memory_file_of(repro_case, workload, options)),
+        tester_(interestingness_, runner_, memory_, base_),
+        verifier_(repro_case, interestingness_, options.secrets, base_, started_ + options.budget, harness),
+        disguise_(options.secrets, values_set_by(repro_case)) {}
 
   Reproducer run() {
     bool has_finished = true;
@@ -77,14 +80,14 @@ class Reduction {
     try {
       has_finished = workload_.recording.empty()
                          ? shrink_program()
-                         : shrink_recording(workload_.folder / "recording", exhibit_, symptom_, tester_,
-                                            deadline_after(exhibit_.bad.trial.seconds), keeper_);
+                         : shrink_recording(workload_.folder / "recording", repro_case_, interestingness_,
+                                            tester_, deadline_after(repro_case_.bad.trial.seconds), keeper_);
     } catch (const std::logic_error& error) {
       // The search's answer, and the best program so far, are still good.
       fault = fmt::format("a fault in membisect stopped the reduction ({}); please report it", error.what());
       if (history_.empty()) throw NoReproducer(fault);
     }
-    stages_.stop_forking("");
+    runner_.stop_forking("");
     Reproducer made = verified();
     if (!fault.empty()) add_note(made, fault);
     if (!has_finished)
@@ -105,16 +108,16 @@ class Reduction {
   bool shrink_program() {
     progress_.activity("reading the program");
     LoadedProgram loaded =
-        load_program(workload_, exhibit_, [&](const std::string& source) { return output_of(source); });
+        load_program(workload_, repro_case_, [&](const std::string& source) { return output_of(source); });
     lines_before_ = loaded.lines;
     disguise_.mark_source(loaded.program.code);
     const Seconds deadline = deadline_after(monotonic_seconds() - started_);
-    const Specimen first = settle(loaded.program);
+    const PassingCandidate first = settle(loaded.program);
     // No stand-in has been tried yet, so none is known to fail.
-    Specimen cautious = first;
+    PassingCandidate cautious = first;
     walk(cautious.program.code, [](python::Node& node) { node.is_setting = false; });
     keep(cautious);
-    return Shrinker(first, tester_, symptom_, disguise_, deadline, keeper_).run();
+    return Shrinker(first, tester_, interestingness_, disguise_, deadline, keeper_).run();
   }
 
   [[nodiscard]] Reproducer with_figures(Reproducer made) const {
@@ -125,35 +128,35 @@ class Reduction {
   }
 
   std::string output_of(const std::string& source) {
-    Limits limits = base_;
-    limits.timeout = 60;
-    limits.script = {source, {"python", Script::name}, false, options_.confines};
-    return read_file(stages_.run(Purpose::bad_side, {limits})[0].log).value_or("");
+    TrialSpec trial_spec = base_;
+    trial_spec.timeout = 60;
+    trial_spec.script = {source, {"python", Script::name}, false, options_.confines};
+    return read_file_if_exists(runner_.run(Purpose::bad_side, {trial_spec})[0].log).value_or("");
   }
 
   /// Finds the quickest way of running the whole program in which it still shows the finding.
-  Specimen settle(Program program) {
+  PassingCandidate settle(Program program) {
     progress_.activity("running the program as one file");
     for (bool is_forked = is_plain_python(program.command);; is_forked = false) {
-      for (const std::int64_t steps : std::set{symptom_.few_steps(), symptom_.all_steps()}) {
+      for (const std::int64_t steps : std::set{interestingness_.few_steps(), interestingness_.all_steps()}) {
         if (time_left() <= 0)
           throw NoReproducer("the time was up before the program had run once; raise --reduce-budget");
         program.steps = steps;
-        const Terms terms{0, std::min(time_left(), 30 + 3 * exhibit_.bad.trial.seconds)};
-        if (const auto sighting = tester_.test({program}, terms)[0]) return {program, *sighting};
+        const Terms terms{0, std::min(time_left(), 30 + 3 * repro_case_.bad.trial.seconds)};
+        if (const auto measurement = tester_.test({program}, terms)[0]) return {program, *measurement};
       }
-      if (!is_forked || !stages_.may_fork())
+      if (!is_forked || !runner_.may_fork())
         throw NoReproducer("as one file and in isolation, the program behaves otherwise: " +
                            tester_.last_problem());
-      stages_.stop_forking("in a fork, " + tester_.last_problem());
+      runner_.stop_forking("in a fork, " + tester_.last_problem());
     }
   }
 
-  void keep(Specimen specimen) {
-    specimen.variables = disguise_.read_from_variables(specimen.program.code);
-    for (auto& [name, content] : specimen.files) content = options_.secrets.disguised(content);
-    scrub_constants(specimen.program.code, options_.scrub);
-    Reproducer made = with_figures(verifier_.draft(history_.emplace_back(std::move(specimen))));
+  void keep(PassingCandidate passing) {
+    passing.variables = disguise_.read_from_variables(passing.program.code);
+    for (auto& [name, content] : passing.files) content = options_.secrets.disguised(content);
+    scrub_constants(passing.program.code, options_.scrub);
+    Reproducer made = with_figures(verifier_.draft(history_.emplace_back(std::move(passing))));
     add_note(made, "the reduction has not ended");
     options_.save(made);
     // A log gets a line each time, so not too many.
@@ -166,11 +169,11 @@ class Reduction {
   /// The smallest program that passes in fresh processes. Those before a failing one are bisected.
   Reproducer verified() {
     const auto verify = [&](std::size_t index) {
-      const Specimen& specimen = history_[index];
+      const PassingCandidate& passing = history_[index];
       Reproducer made =
-          verifier_.verify(specimen, std::min(30 + 3 * exhibit_.bad.trial.seconds,
-                                              std::max(time_left(), 60 + 3 * specimen.sighting.seconds)));
-      if (specimen.program.needs_folder)
+          verifier_.verify(passing, std::min(30 + 3 * repro_case_.bad.trial.seconds,
+                                             std::max(time_left(), 60 + 3 * passing.measurement.seconds)));
+      if (passing.program.needs_folder)
         add_note(made, "it may still read files of the working folder, which are not in the bundle");
       return made;
     };
@@ -195,30 +198,34 @@ class Reduction {
     return made;
   }
 
-  const Exhibit& exhibit_;
+  const ReproCase& repro_case_;
   const Workload& workload_;
   const ReduceOptions& options_;
   Progress& progress_;
   Seconds started_ = monotonic_seconds();
-  Limits base_;
-  Symptom symptom_;
-  Stages stages_;
-  CandidateMemory memory_;
+  TrialSpec base_;
+  InterestingnessTest interestingness_;
+  CandidateRunner runner_;
+  CandidateCache memory_;
   Tester tester_;
   Verifier verifier_;
   Disguise disguise_;
-  std::function<void(const Specimen&)> keeper_ = [this](const Specimen& better) { keep(better); };
-  std::vector<Specimen> history_;  // scrubbed
+  std::function<void(const PassingCandidate&)> keeper_ = [this](const PassingCandidate& better) {
+    keep(better);
+  };
+  std::vector<PassingCandidate> history_;  // scrubbed
   std::optional<int> lines_before_;
   int shown_lines_ = INT16_MAX;
 };
 
 }  // namespace
 
-Reproducer reduce(const Exhibit& exhibit, const ReduceOptions& options, Bench& bench, Progress& progress) {
+Reproducer reduce(const ReproCase& repro_case, const ReduceOptions& options, Harness& harness,
+                  Progress& progress) {
   Reproducer made;
   try {
-    return Reduction(at_one_revision(exhibit), bench.workload_at(exhibit.bad.lock), options, bench, progress)
+    return Reduction(at_one_revision(repro_case),
+                     harness.environments.workload_at(repro_case.bad.environment), options, harness, progress)
         .run();
   } catch (const NoReproducer& reason) {
     made.note = fmt::format("no reproducer: {}", reason.what());

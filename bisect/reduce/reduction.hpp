@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "harness/runner/bench.hpp"
-#include "harness/secrets/secrets.hpp"
+#include "harness/analysis/secrets/secrets.hpp"
+#include "harness/trials/harness.hpp"
 
 namespace membisect {
 
@@ -18,6 +18,7 @@ struct ReduceOptions {
 };
 
 /// The smallest program that could be found to show the finding. Where there is none, its note says why.
-Reproducer reduce(const Exhibit& exhibit, const ReduceOptions& options, Bench& bench, Progress& progress);
+Reproducer reduce(const ReproCase& repro_case, const ReduceOptions& options, Harness& harness,
+                  Progress& progress);
 
 }  // namespace membisect

@@ -1,6 +1,6 @@
 #include "bisect/reduce/shrinker.hpp"
 
-#include "harness/system/interrupt.hpp"
+#include "harness/util/interrupt.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -69,12 +69,13 @@ Shrinker::Draft::Draft(Program edited)
       listing(listing_of(program.code)),
       size(size_of(program.code, usages, listing.text)) {}
 
-Shrinker::Shrinker(Specimen first, Tester& tester, const Symptom& symptom, const Disguise& disguise,
-                   Seconds deadline, std::function<void(const Specimen&)> keep)
+Shrinker::Shrinker(PassingCandidate first, Tester& tester, const InterestingnessTest& interestingness,
+                   const Disguise& disguise, Seconds deadline,
+                   std::function<void(const PassingCandidate&)> keep)
     : best_(std::move(first.program)),
-      sighting_(first.sighting),
+      measurement_(first.measurement),
       tester_(tester),
-      symptom_(symptom),
+      interestingness_(interestingness),
       disguise_(disguise),
       deadline_(deadline),
       keep_(std::move(keep)) {}
@@ -85,15 +86,15 @@ bool Shrinker::has_time() const {
 }
 
 Terms Shrinker::terms(double patience) const {
-  return {least_,
-          std::min(patience * (3 + 4 * sighting_.seconds), std::max(0.1, deadline_ - monotonic_seconds()))};
+  return {least_, std::min(patience * (3 + 4 * measurement_.seconds),
+                           std::max(0.1, deadline_ - monotonic_seconds()))};
 }
 
-void Shrinker::adopt(Draft draft, const Sighting& sighting) {
+void Shrinker::adopt(Draft draft, const Measurement& measurement) {
   best_ = std::move(draft);
-  sighting_ = sighting;
+  measurement_ = measurement;
   is_observed_ = false;
-  keep_({best_.program, sighting_});
+  keep_({best_.program, measurement_});
 }
 
 void Shrinker::observe() {
@@ -237,7 +238,8 @@ void Shrinker::loosen() {
     if (try_instead(program)) break;
   }
   if (Program alone = best_.program; std::exchange(alone.needs_folder, false)) try_instead(alone);
-  if (Program whole = best_.program; symptom_.course() == Course::peak && std::exchange(whole.steps, 0) > 0) {
+  if (Program whole = best_.program;
+      interestingness_.course() == Course::peak && std::exchange(whole.steps, 0) > 0) {
     walk(whole.code, [](python::Node& node) { node.is_step = false; });
     try_instead(whole);
   }
@@ -245,7 +247,7 @@ void Shrinker::loosen() {
 
 bool Shrinker::run() {
   using namespace python;
-  const auto hold_signal = [&] { least_ = least_share_of_signal * (sighting_.bad - sighting_.good); };
+  const auto hold_signal = [&] { least_ = least_share_of_signal * (measurement_.bad - measurement_.good); };
   const auto apply_in_turn = [&](std::initializer_list<Pass> passes) {
     return std::ranges::count_if(passes, [&](Pass pass) { return apply({pass}); }) > 0;
   };

@@ -10,11 +10,11 @@
 namespace membisect {
 
 /// A program that showed the finding.
-struct Specimen {
+struct PassingCandidate {
   Program program;
-  Sighting sighting;
-  Settings files;      // for the bundle, beside repro.py
-  Settings variables;  // from which repro.py reads what may not be shown
+  Measurement measurement;
+  StringMap files;    // for the bundle, beside repro.py
+  EnvVars variables;  // from which repro.py reads what may not be shown
 };
 
 /// Tries edits until none makes the program smaller, or the time is up.
@@ -26,8 +26,8 @@ struct Specimen {
 class Shrinker {
  public:
   /// `keep` is told of each program that is better than those before.
-  Shrinker(Specimen first, Tester& tester, const Symptom& symptom, const Disguise& disguise, Seconds deadline,
-           std::function<void(const Specimen&)> keep);
+  Shrinker(PassingCandidate first, Tester& tester, const InterestingnessTest& interestingness,
+           const Disguise& disguise, Seconds deadline, std::function<void(const PassingCandidate&)> keep);
 
   /// False when the time was up first.
   bool run();
@@ -61,17 +61,17 @@ class Shrinker {
   bool try_instead(const Program& program);
   [[nodiscard]] bool has_time() const;
   [[nodiscard]] Terms terms(double patience = 1) const;
-  void adopt(Draft draft, const Sighting& sighting);
+  void adopt(Draft draft, const Measurement& measurement);
 
   Draft best_;
-  Sighting sighting_;
+  Measurement measurement_;
   Tester& tester_;
-  const Symptom& symptom_;
+  const InterestingnessTest& interestingness_;
   const Disguise& disguise_;
   Seconds deadline_;
-  std::function<void(const Specimen&)> keep_;
-  python::Observation seen_;                 // with stand-ins
-  std::optional<python::Observation> real_;  // without, if that differs
+  std::function<void(const PassingCandidate&)> keep_;
+  python::RuntimeTrace seen_;                 // with stand-ins
+  std::optional<python::RuntimeTrace> real_;  // without, if that differs
   bool is_observed_ = false;
   bool is_lucky_ = true;
   bool is_thorough_ = false;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bisect/reduce/memory.hpp"
-#include "bisect/reduce/stages.hpp"
-#include "bisect/reduce/syntax/observation.hpp"
+#include "bisect/reduce/candidate_cache.hpp"
+#include "bisect/reduce/candidate_runner.hpp"
+#include "bisect/reduce/syntax/runtime_trace.hpp"
 
 namespace membisect {
 
@@ -18,16 +18,17 @@ class Tester {
  public:
   /// `base` is what every run is given: its memory limit, whether it is confined, and the loop to count in a
   /// program that marks none.
-  Tester(const Symptom& symptom, Stages& stages, CandidateMemory& memory, Limits base)
-      : symptom_(symptom), stages_(stages), memory_(memory), base_(std::move(base)) {}
+  Tester(const InterestingnessTest& interestingness, CandidateRunner& runner, CandidateCache& memory,
+         TrialSpec base)
+      : interestingness_(interestingness), runner_(runner), memory_(memory), base_(std::move(base)) {}
 
   /// Their commands are alike.
-  std::vector<std::optional<Sighting>> test(const std::vector<Program>& programs, const Terms& terms);
+  std::vector<std::optional<Measurement>> test(const std::vector<Program>& programs, const Terms& terms);
 
   /// What the program does on the bad side, and the first time on both. Its nodes get new ids.
-  python::Observation observe(Program& program, Seconds timeout);
+  python::RuntimeTrace observe(Program& program, Seconds timeout);
 
-  std::size_t width_for(const Program& program) { return stages_.width_for(program); }
+  std::size_t width_for(const Program& program) { return runner_.width_for(program); }
 
   /// Those that were run.
   [[nodiscard]] int candidates() const { return candidates_; }
@@ -38,16 +39,16 @@ class Tester {
  private:
   struct Attempt;
 
-  [[nodiscard]] Limits limits_for(const Program& program, const std::string& source, int step_line,
-                                  Seconds timeout) const;
+  [[nodiscard]] TrialSpec trial_spec_for(const Program& program, const std::string& source, int step_line,
+                                         Seconds timeout) const;
   void check_good_side(std::vector<Attempt*> attempts, const Terms& terms);
   void check_cause(std::vector<Attempt*> attempts, const Terms& terms);
   void reject(Attempt& attempt, const Trial& trial, const char* why);
 
-  const Symptom& symptom_;
-  Stages& stages_;
-  CandidateMemory& memory_;
-  Limits base_;
+  const InterestingnessTest& interestingness_;
+  CandidateRunner& runner_;
+  CandidateCache& memory_;
+  TrialSpec base_;
   bool has_site_ = false;  // the program as it first was; the finding's line may be in a file that it lacks
   bool has_observed_ = false;
   int candidates_ = 0;

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "bisect/reduce/syntax/printer.hpp"
-#include "harness/config/workload_choice.hpp"
-#include "harness/secrets/program_output.hpp"
-#include "harness/system/process.hpp"
+#include "harness/analysis/secrets/program_output.hpp"
+#include "harness/util/process.hpp"
+#include "model/command.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -24,20 +24,19 @@ Bytes limit_between(Bytes good, Bytes bad) {
 
 bool Verifier::has_time() const { return monotonic_seconds() < deadline_; }
 
-Reproducer Verifier::draft(const Specimen& specimen) const {
-  const Measuring measuring(specimen, symptom_, false);
-  Reproducer made{
-      .source = measuring.source(limit_between(measuring.expected_good(), measuring.expected_bad())),
-      .files = specimen.files,
-      .launch = specimen.program.command,
-      .lines_after = listing_of(specimen.program.code).lines};
-  const Settings shell = inherited_environment();
+Reproducer Verifier::draft(const PassingCandidate& passing) const {
+  const ReproTemplate repro(passing, interestingness_, false);
+  Reproducer made{.source = repro.source(limit_between(repro.expected_good(), repro.expected_bad())),
+                  .files = passing.files,
+                  .launch = passing.program.command,
+                  .lines_after = listing_of(passing.program.code).lines};
+  const EnvVars shell = inherited_environment();
   std::vector<std::string> names;
-  for (const std::string& name : variables_read_by(specimen.program.code)) {
+  for (const std::string& name : variables_read_by(passing.program.code)) {
     // One that the shell lacks may come from a file such as .env.
     const bool is_given =
-        shell.contains(name) || (specimen.program.needs_folder && is_plain_python(specimen.program.command));
-    if (specimen.variables.contains(name) || (is_given && !exhibit_.bad.lock.env.contains(name)))
+        shell.contains(name) || (passing.program.needs_folder && is_plain_python(passing.program.command));
+    if (passing.variables.contains(name) || (is_given && !repro_case_.bad.environment.env.contains(name)))
       names.push_back(name);
   }
   if (!names.empty())
@@ -46,53 +45,53 @@ Reproducer Verifier::draft(const Specimen& specimen) const {
   return made;
 }
 
-Verifier::Run Verifier::run(const Specimen& specimen, const std::string& source, const Lock& lock,
-                            Purpose side, Seconds timeout) {
-  const Program& program = specimen.program;
+Verifier::Run Verifier::run(const PassingCandidate& passing, const std::string& source,
+                            const ResolvedEnv& environment, Purpose side, Seconds timeout) {
+  const Program& program = passing.program;
   const bool is_bad = side == Purpose::bad_side;
-  Limits limits = base_;
-  limits.timeout = timeout;
-  limits.script = {source, program.command, program.needs_folder, base_.script.is_confined, false};
-  Run made{{lock}};
-  Lock given = lock;
+  TrialSpec trial_spec = base_;
+  trial_spec.timeout = timeout;
+  trial_spec.script = {source, program.command, program.needs_folder, base_.script.is_confined, false};
+  Run made{{environment}};
+  ResolvedEnv given = environment;
   if (uses_stand_ins_) {
-    for (std::string& word : limits.script.command) word = secrets_.disguised(word);
-    for (Settings* values : {&given.env, &given.vars}) {
+    for (std::string& word : trial_spec.script.command) word = secrets_.disguised(word);
+    for (StringMap* values : {&given.env, &given.vars}) {
       for (auto& [name, value] : *values) value = secrets_.disguised(value);
     }
   }
-  for (const auto& [name, value] : specimen.variables) given.env[name] = value;
-  const auto measured = bench_.measure(
-      {given, limits, Reuse::never, is_bad ? "repro.py on the bad side" : "repro.py on the good side"});
-  if (const auto* refused = std::get_if<Unavailable>(&measured))
-    return made.verification.output = refused->why, made;
-  const Trial& trial = std::get<Measured>(measured).trial;
-  const auto printed = Measuring::printed_in(tail_of_file(trial.log, mib));
+  for (const auto& [name, value] : passing.variables) given.env[name] = value;
+  const auto measured = harness_.trials.run(
+      {given, trial_spec, Reuse::never, is_bad ? "repro.py on the bad side" : "repro.py on the good side"});
+  if (!measured) return made.verification.output = measured.error().why, made;
+  const Trial& trial = measured->trial;
+  const auto printed = ReproTemplate::printed_in(tail_of_file(trial.log, mib));
   made.verification.output = printed ? printed->line : with_last_line(trial.problem, trial.log_tail);
   if (!printed) return made;
   made.figure = printed->figure;
   // A script that has run out of memory says so, and the trial's ending follows that.
-  const bool exits_with_one = trial.problem.ends_with("exited with status 1") || trial.ending == Ending::oom;
+  const bool exits_with_one =
+      (trial.ending == Ending::crash && trial.exit_code == 1) || trial.ending == Ending::oom;
   made.verification.has_passed =
       is_bad ? exits_with_one && printed->line.starts_with("GROWS") : trial.ending == Ending::exit;
   return made;
 }
 
-Reproducer Verifier::verify_on(const Specimen& specimen, const Measuring& measuring,
-                               const std::vector<Lock>& locks, Seconds timeout) {
-  Reproducer made = draft(specimen);
-  Bytes limit = limit_between(measuring.expected_good(), measuring.expected_bad());
+Reproducer Verifier::verify_on(const PassingCandidate& passing, const ReproTemplate& repro,
+                               const std::vector<ResolvedEnv>& environments, Seconds timeout) {
+  Reproducer made = draft(passing);
+  Bytes limit = limit_between(repro.expected_good(), repro.expected_bad());
   for (bool is_calibrated = false;; is_calibrated = true) {
-    made.source = measuring.source(limit);
-    const Run bad = run(specimen, made.source, locks[0], Purpose::bad_side, timeout);
-    const Run good = locks.size() > 1 && bad.figure
-                         ? run(specimen, made.source, locks[1], Purpose::good_side, timeout)
-                         : Run{{locks.back()}, 0};
+    made.source = repro.source(limit);
+    const Run bad = run(passing, made.source, environments[0], Purpose::bad_side, timeout);
+    const Run good = environments.size() > 1 && bad.figure
+                         ? run(passing, made.source, environments[1], Purpose::good_side, timeout)
+                         : Run{{environments.back()}, 0};
     made.bad = bad.verification;
-    if (locks.size() > 1) made.good = good.verification;
+    if (environments.size() > 1) made.good = good.verification;
     if (!bad.figure || !good.figure) return made;
     const Bytes gap = *bad.figure - *good.figure;
-    if (gap < measuring.least_gap()) return made.bad->has_passed = false, made;
+    if (gap < repro.least_gap()) return made.bad->has_passed = false, made;
     // A limit that one side only just keeps to would not hold on another machine.
     const bool has_room = *bad.figure - limit >= gap / 4 && limit - *good.figure >= gap / 5;
     if (is_calibrated || has_room || (made.is_verified() && !has_time())) return made;
@@ -101,17 +100,19 @@ Reproducer Verifier::verify_on(const Specimen& specimen, const Measuring& measur
 }
 
 /// The pip packages that the script imports, those that they require, and those in which the sides differ.
-Lock Verifier::needed_part_of(const Lock& lock, const Program& program) {
-  const auto installed = lock.pip.size() > 1 && lock.image.reference.empty()
-                             ? bench_.inspect(lock, "the bad side")
+ResolvedEnv Verifier::needed_part_of(const ResolvedEnv& environment, const Program& program) {
+  const auto installed = environment.pip.size() > 1 && environment.image.reference.empty()
+                             ? harness_.environments.inspect(environment, "the bad side")
                              : std::nullopt;
-  if (!installed) return lock;
+  if (!installed) return environment;
   std::set<std::string> modules{program.command[0] == "torchrun" ? "torch" : program.command[0]};
   walk(program.code, [&](const python::Node& node) {
     if (node.is_import()) modules.insert(node.text.substr(0, node.text.find('.')));
   });
   std::vector<std::string> waiting;
-  if (exhibit_.good) waiting = differing_factors(point_of(exhibit_.good->lock), point_of(exhibit_.bad.lock));
+  if (repro_case_.good)
+    waiting =
+        differing_factors(point_of(repro_case_.good->environment), point_of(repro_case_.bad.environment));
   for (const auto& [factor, distribution] : installed->distributions) {
     if (std::ranges::any_of(distribution.modules,
                             [&](const std::string& name) { return modules.contains(name); }))
@@ -127,7 +128,7 @@ Lock Verifier::needed_part_of(const Lock& lock, const Program& program) {
     for (const std::string& line : installed->distributions.at(factor).requirements)
       waiting.push_back(required_factor(line));
   }
-  Lock part = lock;
+  ResolvedEnv part = environment;
   const auto is_spare = [&](const auto& entry) {
     return !needed.contains(entry.first) && installed->distributions.contains(entry.first);
   };
@@ -136,48 +137,49 @@ Lock Verifier::needed_part_of(const Lock& lock, const Program& program) {
 }
 
 /// Such as "HF_TOKEN" and "its command".
-std::vector<std::string> Verifier::secrets_given_to(const Specimen& specimen) const {
+std::vector<std::string> Verifier::secrets_given_to(const PassingCandidate& passing) const {
   const auto has_secret = [&](const std::string& text) { return secrets_.disguised(text) != text; };
-  const Lock& good = exhibit_.good ? exhibit_.good->lock : exhibit_.bad.lock;
+  const ResolvedEnv& good = repro_case_.good ? repro_case_.good->environment : repro_case_.bad.environment;
   std::set<std::string> places;
-  for (const Lock* lock : {&exhibit_.bad.lock, &good}) {
-    for (const auto& [name, value] : lock->env) {
+  for (const ResolvedEnv* environment : {&repro_case_.bad.environment, &good}) {
+    for (const auto& [name, value] : environment->env) {
       if (has_secret(value)) places.insert(name);
     }
-    if (std::ranges::any_of(expand_command(specimen.program.command, lock->vars), has_secret))
+    if (std::ranges::any_of(expand_command(passing.program.command, environment->vars), has_secret))
       places.insert("its command");
   }
   return {places.begin(), places.end()};
 }
 
-Reproducer Verifier::verify(const Specimen& specimen, Seconds timeout) {
+Reproducer Verifier::verify(const PassingCandidate& passing, Seconds timeout) {
   uses_stand_ins_ = true;
-  Reproducer made = verify_leanly(specimen, timeout);
-  const std::vector<std::string> places = secrets_given_to(specimen);
+  Reproducer made = verify_leanly(passing, timeout);
+  const std::vector<std::string> places = secrets_given_to(passing);
   if (made.is_verified() || places.empty()) return made;
   uses_stand_ins_ = false;
-  made = verify_leanly(specimen, timeout);
+  made = verify_leanly(passing, timeout);
   if (made.is_verified())
     add_note(made,
              fmt::format("the secrets in {} are made up here, and repro.py needs real ones", join(places)));
   return made;
 }
 
-Reproducer Verifier::verify_leanly(const Specimen& specimen, Seconds timeout) {
-  std::vector<Lock> whole{exhibit_.bad.lock};
-  if (exhibit_.good) whole.push_back(exhibit_.good->lock);
-  std::vector<Lock> lean;
+Reproducer Verifier::verify_leanly(const PassingCandidate& passing, Seconds timeout) {
+  std::vector<ResolvedEnv> whole{repro_case_.bad.environment};
+  if (repro_case_.good) whole.push_back(repro_case_.good->environment);
+  std::vector<ResolvedEnv> lean;
   lean.reserve(whole.size());
-  for (const Lock& lock : whole) lean.push_back(has_time() ? needed_part_of(lock, specimen.program) : lock);
-  const Measuring usual(specimen, symptom_, false);
-  Reproducer made = verify_on(specimen, usual, lean, timeout);
-  const auto count = [](const Lock& lock) { return lock.pip.size(); };
+  for (const ResolvedEnv& environment : whole)
+    lean.push_back(has_time() ? needed_part_of(environment, passing.program) : environment);
+  const ReproTemplate usual(passing, interestingness_, false);
+  Reproducer made = verify_on(passing, usual, lean, timeout);
+  const auto count = [](const ResolvedEnv& environment) { return environment.pip.size(); };
   if (!made.is_verified() && !std::ranges::equal(lean, whole, {}, count, count))
-    made = verify_on(specimen, usual, whole, timeout);
-  const Measuring by_pages(specimen, symptom_, true);
+    made = verify_on(passing, usual, whole, timeout);
+  const ReproTemplate by_pages(passing, interestingness_, true);
   if (made.is_verified() || by_pages.source(0) == usual.source(0) || !made.bad->output.starts_with("fine"))
     return made;
-  const Reproducer second = verify_on(specimen, by_pages, whole, timeout);
+  const Reproducer second = verify_on(passing, by_pages, whole, timeout);
   return second.is_verified() ? second : made;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "bisect/reduce/measuring.hpp"
+#include "bisect/reduce/repro_template.hpp"
+#include "harness/trials/harness.hpp"
 
 namespace membisect {
 
@@ -12,21 +13,21 @@ inline void add_note(Reproducer& made, const std::string& note) {
 class Verifier {
  public:
   /// `base` is what every run is given. From `deadline` on, it runs no more than it must.
-  Verifier(const Exhibit& exhibit, const Symptom& symptom, const Secrets& secrets, Limits base,
-           Seconds deadline, Bench& bench)
-      : exhibit_(exhibit),
-        symptom_(symptom),
+  Verifier(const ReproCase& repro_case, const InterestingnessTest& interestingness, const Secrets& secrets,
+           TrialSpec base, Seconds deadline, Harness& harness)
+      : repro_case_(repro_case),
+        interestingness_(interestingness),
         secrets_(secrets),
         base_(std::move(base)),
         deadline_(deadline),
-        bench_(bench) {}
+        harness_(harness) {}
 
   /// With the limit that the probe's figures suggest, and not run.
-  [[nodiscard]] Reproducer draft(const Specimen& specimen) const;
+  [[nodiscard]] Reproducer draft(const PassingCandidate& passing) const;
 
   /// Sets the limit by what the script itself measures, and sees that each side exits as it should. Packages
   /// that it does not need are left out of the sides, if it passes without them.
-  Reproducer verify(const Specimen& specimen, Seconds timeout);
+  Reproducer verify(const PassingCandidate& passing, Seconds timeout);
 
  private:
   struct Run {
@@ -34,21 +35,21 @@ class Verifier {
     std::optional<Bytes> figure;
   };
 
-  Run run(const Specimen& specimen, const std::string& source, const Lock& lock, Purpose side,
-          Seconds timeout);
-  Reproducer verify_on(const Specimen& specimen, const Measuring& measuring, const std::vector<Lock>& locks,
-                       Seconds timeout);
-  Reproducer verify_leanly(const Specimen& specimen, Seconds timeout);
-  [[nodiscard]] std::vector<std::string> secrets_given_to(const Specimen& specimen) const;
+  Run run(const PassingCandidate& passing, const std::string& source, const ResolvedEnv& environment,
+          Purpose side, Seconds timeout);
+  Reproducer verify_on(const PassingCandidate& passing, const ReproTemplate& repro,
+                       const std::vector<ResolvedEnv>& environments, Seconds timeout);
+  Reproducer verify_leanly(const PassingCandidate& passing, Seconds timeout);
+  [[nodiscard]] std::vector<std::string> secrets_given_to(const PassingCandidate& passing) const;
   [[nodiscard]] bool has_time() const;
-  Lock needed_part_of(const Lock& lock, const Program& program);
+  ResolvedEnv needed_part_of(const ResolvedEnv& environment, const Program& program);
 
-  const Exhibit& exhibit_;
-  const Symptom& symptom_;
+  const ReproCase& repro_case_;
+  const InterestingnessTest& interestingness_;
   const Secrets& secrets_;
-  Limits base_;
+  TrialSpec base_;
   Seconds deadline_;
-  Bench& bench_;
+  Harness& harness_;
   bool uses_stand_ins_ = true;  // for the secrets that the ENVs and the command give, as the bundle does
 };
 

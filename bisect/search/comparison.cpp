@@ -27,7 +27,7 @@ int rounds_for(const Difference& difference, const Sides& sides) {
     case Gap::flaky:
       return rounds_for_final_answer(sides);
     default:
-      const bool is_slight = signature.good_end_leaks() || signature.excess() < static_cast<double>(mib);
+      const bool is_slight = signature.good_side_leaks() || signature.excess() < static_cast<double>(mib);
       return std::max(is_slight ? 2 : 1, affordable_rounds(sides, 8, 4));
   }
 }
@@ -45,7 +45,7 @@ std::string range_of(const Signature& signature, const std::vector<double>& leve
 
 std::string figures_of(const Difference& difference, const char* lower, const char* higher) {
   const Signature& signature = difference.signature;
-  return fmt::format("{} in {} is {} at the {} end and {} at the {} end, in {} of each",
+  return fmt::format("{} in {} is {} at the {} environment and {} at the {} environment, in {} of each",
                      signature.leak           ? "the growth"
                      : signature.is_garbage() ? "the garbage"
                                               : "the peak",
@@ -72,7 +72,7 @@ std::optional<Comparison> weigh(const Sides& sides, const Focus& focus) {
                       "; seed the program, or let it run longer"}};
 }
 
-/// Whether the good end's fault is the one that the user will have seen.
+/// Whether the good environment's fault is the one that the user will have seen.
 bool dwarfs(const Difference& reversed, const Difference& forward) {
   const auto on_device = [](const Difference& one) { return is_on_device(one.signature.finding.metric); };
   return reversed.gap == Gap::clear && on_device(reversed) >= on_device(forward) && !forward.signature.leak &&
@@ -93,7 +93,7 @@ Comparison compare_rest(const Sides& sides, const Focus& focus) {
   return Settled{{Outcome::no_difference}};
 }
 
-Comparison compare_ends(const Sides& ends, const Focus& focus) {
+Comparison compare_endpoints(const Sides& ends, const Focus& focus) {
   const auto forward = weigh(ends, focus);
   const auto* worse = forward ? std::get_if<Difference>(&*forward) : nullptr;
   if (forward && worse == nullptr) return *forward;
@@ -110,7 +110,7 @@ Comparison compare_ends(const Sides& ends, const Focus& focus) {
   if (ends.can_repeat && ends.runs() < rounds) return RunAgain{"a fault may not show in every run"};
   if (const auto reversed = strongest_proven(differences_between(ends.bad, ends.good, focus))) {
     return Settled{
-        {Outcome::reversed, "the good end is the worse one: " + figures_of(*reversed, "bad", "good") +
+        {Outcome::reversed, "the good environment is the worse one: " + figures_of(*reversed, "bad", "good") +
                                 "; swap --good and --bad to find the change"},
         reversed->signature.finding};
   }

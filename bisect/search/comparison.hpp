@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include "bisect/search/differences.hpp"
 
 namespace membisect {
@@ -29,11 +31,11 @@ struct Settled {
 
 using Comparison = std::variant<Difference, RunAgain, WatchLonger, Settled>;
 
-/// What the runs of the two ends call for next.
-Comparison compare_ends(const Sides& ends, const Focus& focus);
+/// What the runs of the two environments call for next.
+Comparison compare_endpoints(const Sides& ends, const Focus& focus);
 
-/// The same for the bad end without its culprits. `no_difference` means that it is no worse than the good
-/// end.
+/// The same for the bad environment without its culprits. `no_difference` means that it is no worse than the
+/// good end.
 Comparison compare_rest(const Sides& sides, const Focus& focus);
 
 /// How often something that takes that long fits into `budget`, from once to `most` times.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/verdict/exhaustion.hpp"
-#include "harness/verdict/judge.hpp"
-#include "harness/verdict/readings.hpp"
-#include "harness/verdict/releases.hpp"
+#include "harness/analysis/verdict/freed_growth.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/analysis/verdict/oom.hpp"
+#include "harness/analysis/verdict/readings.hpp"
 
 namespace membisect {
 namespace {
@@ -51,7 +51,7 @@ class Comparer {
 
   std::vector<Difference> run() {
     add_leaks();
-    // A good end that did none of the steps has a low peak for that reason alone.
+    // A good environment that did none of the steps has a low peak for that reason alone.
     if (steps_of(good_[0]) > 0 || steps_of(bad_[0]) == 0) {
       add_garbage();
       for (const Metric metric : metrics_) add_peak(metric);
@@ -114,11 +114,11 @@ class Comparer {
     const double late_gap = std::ranges::max(bad, {}, &Pace::late_rate).late_rate - good_rate;
     const double gap = std::ranges::max(leak.levels.bad) - good_rate;
     signature.shows_late = !signature.counts_total && !growth.finding.step.empty() && late_gap >= 0.6 * gap;
-    // Beside a leak that both ends have, what stops rising is a higher peak.
+    // Beside a leak that both environments have, what stops rising is a higher peak.
     if (both_leak && !signature.counts_total && late_gap < gap / 10 &&
         2 * median_of(good, &Pace::late_rate) > good_rate)
       return;
-    add(std::move(leak), leak_margin(growth.finding.metric));
+    add(std::move(leak), info_of(growth.finding.metric).leak_margin);
   }
 
   /// Whether other steps or another speed explain how two leaks differ. Notes what that adds to a peak.
@@ -145,7 +145,7 @@ class Comparer {
     return median_of(bad, &Pace::total) - median_of(good, &Pace::total) < 3 * step;
   }
 
-  /// The height of its teeth depends on when the collector runs, but the garbage made in a step does not.
+  /// The height of its rises depends on when the collector runs, but the garbage made in a step does not.
   void add_garbage() {
     for (const Finding& finding : released_climbs_in(bad_[0].series, focus_.step_loop)) {
       if (finding.kind != Kind::garbage || finding.bytes < mib ||
@@ -158,10 +158,9 @@ class Comparer {
   void add_peak(Metric metric) {
     // What a trial that ran out of memory would have needed is not known, so nothing is known to be higher.
     if (good_[0].ending == Ending::oom) return;
-    // A virtual GPU computes its small tensors on the host, which shows in the host's peaks.
-    if (bad_[0].series.used_virtual_gpu() && metric > Metric::cuda_pinned) return;
+    if (bad_[0].series.used_virtual_gpu() && !virtual_gpu_predicts(metric)) return;
     Difference peak = measured({{.kind = Kind::peak, .metric = metric}});
-    Margin margin = focus_.peak_gap > 0 ? Margin{std::nullopt, focus_.peak_gap} : peak_margin(metric);
+    Margin margin = focus_.peak_gap > 0 ? Margin{std::nullopt, focus_.peak_gap} : info_of(metric).peak_margin;
     const auto excused = std::llround(excused_[is_on_device(metric)]);
     margin.wide += excused;
     if (margin.least) *margin.least += excused;
@@ -238,7 +237,7 @@ std::optional<Difference> strongest_of(const std::vector<Difference>& difference
   for (const Difference& one : differences) {
     const Signature& signature = one.signature;
     const Difference*& best = signature.leak ? leak : signature.is_garbage() ? garbage : peak;
-    // A card's reserve that is higher with no more allocated in it is what fragmentation is.
+    // A GPU's reserve that is higher with no more allocated in it is what fragmentation is.
     const bool follows_allocated = &best == &peak && peak != nullptr &&
                                    signature.finding.metric == Metric::cuda_reserved &&
                                    4 * peak->signature.excess() >= signature.excess();

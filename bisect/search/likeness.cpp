@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "harness/verdict/cards.hpp"
-#include "harness/verdict/exhaustion.hpp"
-#include "harness/verdict/judge.hpp"
+#include "harness/analysis/verdict/gpu_summary.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/analysis/verdict/oom.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -45,7 +45,7 @@ std::string difference_in_imports(const Sides& ends) {
   const Bytes bad = import_cost(ends.bad[0].series).value_or(0);
   if (std::abs(bad - good) < 16 * mib) return "";
   return fmt::format(
-      "; but imports, which those figures leave out, take {} at the good end and {} at the bad",
+      "; but imports, which those figures leave out, take {} at the good environment and {} at the bad",
       format_size(good), format_size(bad));
 }
 
@@ -78,18 +78,19 @@ Settled explain_likeness(const Sides& ends, const Focus& focus) {
   const std::string peaks = peaks_of_both(ends, focus);
   const auto unsure = [](std::string why) { return Settled{{Outcome::inconclusive, std::move(why)}}; };
   if ((good.ending == Ending::oom) != (bad.ending == Ending::oom)) {
-    return unsure(fmt::format(
-        "the {} end ran out of memory, but before it needed clearly more than the other ({}); give it more "
-        "memory",
-        bad.ending == Ending::oom ? "bad" : "good", peaks));
+    return unsure(
+        fmt::format("the {} environment ran out of memory, but before it needed clearly more than the other "
+                    "({}); give it more "
+                    "memory",
+                    bad.ending == Ending::oom ? "bad" : "good", peaks));
   }
   std::vector<Finding> climbing;
   for (const auto& [side, runs] : {std::pair("bad", ends.bad), std::pair("good", ends.good)}) {
     const Judgement judgement = judgement_of(runs, focus);
     if (judgement.verdict == Verdict::inconclusive)
-      return unsure(fmt::format("at the {} end, {}", side, judgement.reason));
+      return unsure(fmt::format("at the {} environment, {}", side, judgement.reason));
     if (focus.metric && !judgement.peaks.contains(*focus.metric)) {
-      return unsure(fmt::format("{} was not measured at the {} end; follow another metric",
+      return unsure(fmt::format("{} was not measured at the {} environment; follow another metric",
                                 name_of(*focus.metric), side));
     }
     if (judgement.verdict != Verdict::flat && !judgement.findings.empty())
@@ -97,34 +98,35 @@ Settled explain_likeness(const Sides& ends, const Focus& focus) {
   }
   constexpr const char* shared = "so the cause is the program, or something that they share";
   if (bad.ending == Ending::oom) {
-    return {{Outcome::workload, fmt::format("both ends run out of memory ({}), {}", peaks, shared)},
+    return {{Outcome::workload, fmt::format("both environments run out of memory ({}), {}", peaks, shared)},
             climbing.empty() ? std::nullopt : std::optional(climbing[0])};
   }
-  if (cards_in(good.series).empty() != cards_in(bad.series).empty()) {
+  if (gpus_in(good.series).empty() != gpus_in(bad.series).empty()) {
     return unsure(
-        fmt::format("the {} end never used a GPU, so the two cannot be compared; see its log for why",
-                    cards_in(good.series).empty() ? "good" : "bad"));
+        fmt::format("the {} environment never used a GPU, so the two cannot be compared; see its log for why",
+                    gpus_in(good.series).empty() ? "good" : "bad"));
   }
   if (climbing.empty()) {
     const std::int64_t steps = steps_of(bad, focus.step_loop);
     return {{Outcome::no_difference,
-             fmt::format("neither end grows over {}, and their peaks are within the noise ({}){}",
+             fmt::format("neither environment grows over {}, and their peaks are within the noise ({}){}",
                          steps > 0 ? counted(steps, "step") : format_duration(bad.seconds), peaks,
                          difference_in_imports(ends))}};
   }
   if (climbing.size() == 1) {
     return {
         {Outcome::inconclusive,
-         fmt::format("one end grows, with {}, but not clearly more than the other over the steps that both "
-                     "ran; let them run longer",
-                     growth_in_words(climbing[0]))},
+         fmt::format(
+             "one environment grows, with {}, but not clearly more than the other over the steps that both "
+             "ran; let them run longer",
+             growth_in_words(climbing[0]))},
         climbing[0]};
   }
-  return {{Outcome::workload,
-           fmt::format("both ends grow alike for the work that they do, {}: the good end has {}, and the bad "
-                       "end {} ({} of each){}",
-                       shared, growth_in_words(climbing[1]), growth_in_words(climbing[0]),
-                       counted(ends.runs(), "run"), difference_in_imports(ends))},
+  return {{Outcome::workload, fmt::format("both environments grow alike for the work that they do, {}: the "
+                                          "good environment has {}, and the bad "
+                                          "environment {} ({} of each){}",
+                                          shared, growth_in_words(climbing[1]), growth_in_words(climbing[0]),
+                                          counted(ends.runs(), "run"), difference_in_imports(ends))},
           climbing[0]};
 }
 

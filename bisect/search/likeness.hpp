@@ -4,7 +4,7 @@
 
 namespace membisect {
 
-/// What it means that neither end is worse than the other, with the figures that this rests on.
+/// What it means that neither environment is worse than the other, with the figures that this rests on.
 Settled explain_likeness(const Sides& ends, const Focus& focus);
 
 /// Such as "peak of 1.2 GiB in cuda.allocated, 3.0 MiB in host.heap".

@@ -29,12 +29,13 @@ std::optional<Locus> worst_line(const Diagnosis& bad, const Diagnosis& good) {
   return worst;
 }
 
-std::optional<Locus> other_holder(const Diagnosis& bad, const Diagnosis& other) {
-  const std::string holder = holder_of(bad);
-  if (bad.site.empty() || bad.site != other.site || holder.empty() || holder_of(other).empty() ||
-      holder == holder_of(other) || bytes_at({bad.site}, bad) <= 0)
+std::optional<Locus> other_holder(const Diagnosis& endpoint, const Diagnosis& boundary) {
+  const std::string holder = holder_of(endpoint);
+  if (endpoint.site.empty() || endpoint.site != boundary.site || holder.empty() ||
+      holder_of(boundary).empty() || holder == holder_of(boundary) ||
+      bytes_at({endpoint.site}, endpoint) <= 0)
     return std::nullopt;
-  return Locus{bad.site, holder, 0, bytes_at({bad.site}, bad)};
+  return Locus{endpoint.site, holder, 0, bytes_at({endpoint.site}, endpoint)};
 }
 
 }  // namespace
@@ -62,15 +63,16 @@ std::optional<Locus> new_leak_in(const Diagnosis& bad, const Diagnosis& good) {
 }
 
 std::optional<Locus> other_locus(const Diagnosis& good_side, const Diagnosis& bad_side,
-                                 const Diagnosis& bad_end, bool compares_holders) {
+                                 const Diagnosis& bad_endpoint, bool compares_holders) {
   const auto brought = worst_line(bad_side, good_side);
-  auto wanted = worst_line(bad_end, good_side);
+  auto wanted = worst_line(bad_endpoint, good_side);
   if (!brought || !wanted) return std::nullopt;
-  if (brought->site == wanted->site) return compares_holders ? other_holder(bad_end, bad_side) : std::nullopt;
+  if (brought->site == wanted->site)
+    return compares_holders ? other_holder(bad_endpoint, bad_side) : std::nullopt;
   const auto keeps = [](const Locus& locus, const Diagnosis& diagnosis) {
     return 10 * (bytes_at(locus, diagnosis) - locus.good) >= locus.bad - locus.good;
   };
-  return keeps(*brought, bad_end) || keeps(*wanted, bad_side) ? std::nullopt : wanted;
+  return keeps(*brought, bad_endpoint) || keeps(*wanted, bad_side) ? std::nullopt : wanted;
 }
 
 }  // namespace membisect

@@ -4,15 +4,17 @@
 
 namespace membisect {
 
-// These take diagnoses whose shares are of the whole run, as Diagnostician::survey gives them.
+// These take diagnoses whose shares are of the whole run, as AllocationTracer::survey gives them.
 
 Bytes bytes_at(const Locus& locus, const Diagnosis& diagnosis);
 
-/// Where both ends leak: a line of the bad end's that the good end lacks, or else another holder.
+/// Where both environments leak: a line of the bad environment's that the good environment lacks, or else
+/// another holder.
 std::optional<Locus> new_leak_in(const Diagnosis& bad, const Diagnosis& good);
 
-/// Where the bad end has its excess, if the boundary between `good_side` and `bad_side` brings another.
+/// Where the bad environment has its excess, if the boundary between `good_side` and `bad_side` brings
+/// another.
 std::optional<Locus> other_locus(const Diagnosis& good_side, const Diagnosis& bad_side,
-                                 const Diagnosis& bad_end, bool compares_holders);
+                                 const Diagnosis& bad_endpoint, bool compares_holders);
 
 }  // namespace membisect

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "harness/verdict/growth.hpp"
-
 namespace membisect {
 namespace {
 
@@ -14,39 +12,6 @@ double spreads_needed(std::size_t runs) {
 }
 
 }  // namespace
-
-bool Margin::is_wide(double good, double bad) const {
-  return bad - good >= std::max(static_cast<double>(wide), wide_share * good);
-}
-
-// Fragmentation on the host differs by a factor of three between runs of one program.
-Margin leak_margin(Metric metric) {
-  if (metric == Metric::host_reserved) return {std::nullopt, 128 * mib, 8};
-  if (metric == Metric::cuda_reserved) return {32 * mib, 128 * mib, 1, 2};
-  if (metric == Metric::cuda_external) return {least_external_growth, least_external_growth, 0.5};
-  if (metric == Metric::host_pss) return {least_pss_growth, least_pss_growth, 0.5};
-  return {mib, 128 * kib, 0.5, metric == Metric::host_heap ? 3 : 2, counts_live_bytes(metric), true};
-}
-
-Margin peak_margin(Metric metric) {
-  switch (metric) {
-    case Metric::cuda_allocated:
-    case Metric::cpu_tensors:
-      return {mib, mib, 0.1, 2, true};
-    case Metric::host_heap:
-      return {mib, 16 * mib, 0.25, 3, true};
-    case Metric::cuda_reserved:  // a few more bytes can take another segment of 20 MiB
-      return {32 * mib, 128 * mib, 0.25, 2};
-    case Metric::cuda_external:
-      return {32 * mib, 256 * mib, 0.5};
-    case Metric::host_pss:
-      return {32 * mib, 128 * mib, 0.5};
-    case Metric::host_reserved:
-      return {std::nullopt, 128 * mib, 4};
-    default:  // how many batches wait in a queue depends on timing
-      return {std::nullopt, 64 * mib, 1};
-  }
-}
 
 double spread_of(const std::vector<double>& figures) {
   const auto [least, most] = std::ranges::minmax(figures);

@@ -2,15 +2,15 @@
 // trial has shown to be so. It first shrinks the set of factors in which the two differ, then the distance
 // between their releases. So whatever happens on the way, the pair at the end is real evidence: a culprit is
 // named only when that pair differs in it alone, with what it forces to move, and fresh trials on both sides
-// show the same. The good one of those is run in the bad end, where it also clears the rest, or starts the
-// search for another.
+// show the same. The good one of those is run in the bad environment, where it also clears the rest, or
+// starts the search for another.
 
 #include "bisect/search/search.hpp"
 
 #include <fmt/format.h>
 
-#include "bisect/search/isolation.hpp"
-#include "bisect/search/release_walk.hpp"
+#include "bisect/search/minimal_factors.hpp"
+#include "bisect/search/version_bisect.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -41,24 +41,24 @@ std::string why_confounded(const std::vector<Culprit>& suspects) {
 class Search {
  public:
   Search(const SearchSpace& space, std::span<const Answer> history, std::optional<Observation> correction)
-      : space_(space), interview_(space, history), ends_{space.good, space.bad}, unexplained_(space.bad) {
-    interview_.correction = std::move(correction);
+      : space_(space), oracle_(space, history), ends_{space.good, space.bad}, unexplained_(space.bad) {
+    oracle_.correction = std::move(correction);
   }
 
   Conclusion run() {
     if (ends_.differing().empty()) {
       return {Outcome::inconclusive,
-              "the ends behave differently, but have the same Python, packages and variables; "
+              "the environments behave differently, but have the same Python, packages and variables; "
               "look for files that were changed by hand in one of them"};
     }
     while (unexplained_.result == Result::bad) {
       const Factors members = find_group();
       if (!unconfirmed_.empty()) return {Outcome::inconclusive, unconfirmed_};
       if (members.empty()) break;
-      interview_.remaining = 1;
-      interview_.why =
-          fmt::format("takes {} out of the bad end, to see whether anything is left", join(members));
-      unexplained_ = cured_ ? *cured_ : interview_.ask_with(unexplained_.point, space_.good.point, members);
+      oracle_.remaining = 1;
+      oracle_.why =
+          fmt::format("takes {} out of the bad environment, to see whether anything is left", join(members));
+      unexplained_ = cured_ ? *cured_ : oracle_.ask_with(unexplained_.point, space_.good.point, members);
     }
     Conclusion conclusion = conclude(unexplained_.result == Result::good);
     if (unexplained_.result != Result::bad) conclusion.without_culprits = unexplained_.point;
@@ -70,14 +70,14 @@ class Search {
     for (const std::string& dependency : pair.differing()) {
       if (dependency == suspect || !space_.loaded.contains(dependency) || has(tried, dependency)) continue;
       tried.push_back(dependency);
-      if (follows_dependency(interview_, pair, suspect, dependency)) return true;
+      if (follows_dependency(oracle_, pair, suspect, dependency)) return true;
     }
     return false;
   }
 
   /// The factors that the pair's difference may be blamed on.
   [[nodiscard]] Factors suspects_in(const Pair& pair) const {
-    Factors suspects = interview_.leading_among(pair.differing());
+    Factors suspects = oracle_.leading_among(pair.differing());
     if (suspects.empty()) return pair.differing();
     Factors used = suspects;
     std::erase_if(used, [&](const std::string& factor) { return space_.unused.contains(factor); });
@@ -91,12 +91,12 @@ class Search {
     Factors walked;
     Factors tried_apart;
     while (true) {
-      isolate(interview_, pair, walked.empty() ? Phase::before_releases : Phase::at_boundary);
+      isolate(oracle_, pair, walked.empty() ? Phase::before_releases : Phase::at_boundary);
       Factors suspects = suspects_in(pair);
       if (suspects.empty() || (suspects.size() > 1 && !walked.empty())) return suspects;
       if (!has(walked, suspects[0])) {
         far = pair.bad;
-        walk_releases(interview_, pair, suspects[0], is_first && walked.empty());
+        walk_releases(oracle_, pair, suspects[0], is_first && walked.empty());
         walked.push_back(suspects[0]);
       } else if (!follows_a_dependency(pair, suspects[0], tried_apart)) {
         return suspects;
@@ -117,17 +117,18 @@ class Search {
   }
 
   [[nodiscard]] Question afresh(const Observation& side, int round = 0) const {
-    return {interview_.request_for(side.point, {}, {}, {}), true, round};
+    return {oracle_.request_for(side.point, {}, {}, {}), true, round};
   }
 
-  /// The good side's value in the bad end. If that is good, it has confirmed the side and cleared the rest.
+  /// The good side's value in the bad environment. If that is good, it has confirmed the side and cleared the
+  /// rest.
   bool cures_bad_end(const Pair& pair, const Factors& suspects) {
-    const Request request = interview_.request_for(unexplained_.point, pair.good.point, suspects, suspects);
-    if (interview_.correction ||
-        interview_.leading_among(differing_factors(request.target, pair.good.point)).empty())
+    const Request request = oracle_.request_for(unexplained_.point, pair.good.point, suspects, suspects);
+    if (oracle_.correction ||
+        oracle_.leading_among(differing_factors(request.target, pair.good.point)).empty())
       return false;
-    interview_.why = "confirms the good side, in the bad end so as to clear the rest too";
-    const Observation seen = interview_.ask({request, true}, {afresh(pair.bad)});
+    oracle_.why = "confirms the good side, in the bad environment so as to clear the rest too";
+    const Observation seen = oracle_.ask({request, true}, {afresh(pair.bad)});
     if (seen.result == Result::good) cured_ = seen;
     return cured_.has_value();
   }
@@ -136,32 +137,32 @@ class Search {
   /// when three of those have followed it.
   [[nodiscard]] bool is_doubted(const Observation& side, const Observation& other) const {
     const auto when_seen = [&](const Observation& seen) {
-      return std::ranges::find_if(interview_.history, [&](const Answer& answer) {
+      return std::ranges::find_if(oracle_.history, [&](const Answer& answer) {
         return !answer.question.confirming && answer.observation.point == seen.point;
       });
     };
-    return when_seen(other) != interview_.history.end() && when_seen(other) - when_seen(side) >= 3;
+    return when_seen(other) != oracle_.history.end() && when_seen(other) - when_seen(side) >= 3;
   }
 
   /// Once any trial has failed to repeat, it takes three more.
   bool repeats(const Observation& side, int times, const std::vector<Question>& alongside) {
-    const int first = interview_.correction ? 3 : 0;  // past the rounds that led to the correction
-    for (int round = first; round < first + (interview_.correction ? 3 : times); ++round) {
-      interview_.why = fmt::format("confirms the {} side", side.result == Result::good ? "good" : "bad");
+    const int first = oracle_.correction ? 3 : 0;  // past the rounds that led to the correction
+    for (int round = first; round < first + (oracle_.correction ? 3 : times); ++round) {
+      oracle_.why = fmt::format("confirms the {} side", side.result == Result::good ? "good" : "bad");
       const Observation again =
-          interview_.ask(afresh(side, round), round == 0 ? alongside : std::vector<Question>{});
+          oracle_.ask(afresh(side, round), round == 0 ? alongside : std::vector<Question>{});
       if (again.result == side.result) continue;
       const bool is_an_end = side.point == space_.good.point || side.point == space_.bad.point;
-      if (interview_.correction || is_an_end || again.result == Result::skipped) return false;
-      interview_.why = "two trials here disagree, and a third decides";
-      throw Correction{interview_.ask(afresh(side, round + 1))};
+      if (oracle_.correction || is_an_end || again.result == Result::skipped) return false;
+      oracle_.why = "two trials here disagree, and a third decides";
+      throw Correction{oracle_.ask(afresh(side, round + 1))};
     }
     return true;
   }
 
   bool confirm(const Pair& pair, const Factors& suspects, bool is_first) {
-    interview_.remaining = 2;
-    interview_.open = "the boundary in " + join(suspects);
+    oracle_.remaining = 2;
+    oracle_.open = "the boundary in " + join(suspects);
     const bool is_cured =
         is_first && suspects.size() == 1 && has(space_.leading, suspects[0]) && cures_bad_end(pair, suspects);
     const auto times = [&](const Observation& side, const Observation& other) {
@@ -169,7 +170,7 @@ class Search {
     };
     const bool good_repeats =
         repeats(pair.good, times(pair.good, pair.bad) - (is_cured ? 1 : 0), {afresh(pair.bad)});
-    interview_.remaining = 1;
+    oracle_.remaining = 1;
     if (good_repeats && repeats(pair.bad, times(pair.bad, pair.good), {})) return true;
     unconfirmed_ = fmt::format(
         "the search led to {}, but a fresh trial of its {} side came out differently, so the growth "
@@ -185,12 +186,12 @@ class Search {
   /// Each brings a fifth of the factor's growth or more.
   void add_further_boundaries(Pair pair, const Observation& far, const std::string& factor) {
     const Bytes least = std::max<Bytes>(1, (far.bytes - pair.good.bytes) / 5);
-    while (const auto next = further_boundary(interview_, pair.bad, far, factor, least)) {
+    while (const auto next = further_boundary(oracle_, pair.bad, far, factor, least)) {
       pair = *next;
-      interview_.remaining = 2;
-      interview_.why = "confirms the further boundary";
-      const Observation lower = interview_.ask(afresh(pair.good), {afresh(pair.bad)});
-      const Observation upper = interview_.ask(afresh(pair.bad));
+      oracle_.remaining = 2;
+      oracle_.why = "confirms the further boundary";
+      const Observation lower = oracle_.ask(afresh(pair.good), {afresh(pair.bad)});
+      const Observation upper = oracle_.ask(afresh(pair.bad));
       const bool ran = lower.result != Result::skipped && upper.result == Result::bad;
       if (!ran || upper.bytes - lower.bytes < least) return;
       culprits_.push_back(change_in(pair, factor, ++groups_));
@@ -210,18 +211,18 @@ class Search {
           std::ranges::any_of(suspects, [&](const std::string& factor) { return is_blamed(factor); }))
         break;
       if (!confirm(pair, suspects, members.empty())) break;
-      // A factor that is the same at both ends moved only because another forced it, and explains nothing
-      // alone.
+      // A factor that is the same at both environments moved only because another forced it, and explains
+      // nothing alone.
       if (suspects.size() > 1 || !has(ends_.differing(), suspects[0])) {
         for (const std::string& factor : suspects) suspects_.push_back(change_in(pair, factor, group));
         break;
       }
       culprits_.push_back(change_in(pair, suspects[0], group));
       members.push_back(suspects[0]);
-      interview_.remaining = 1;
-      interview_.why =
-          fmt::format("gives the good end {} alone, to see whether that is enough", join(members));
-      const Observation alone = interview_.ask_with(space_.good.point, pair.bad.point, members);
+      oracle_.remaining = 1;
+      oracle_.why =
+          fmt::format("gives the good environment {} alone, to see whether that is enough", join(members));
+      const Observation alone = oracle_.ask_with(space_.good.point, pair.bad.point, members);
       if (alone.result == Result::bad && members.size() == 1) add_further_boundaries(pair, far, members[0]);
       pair.good = alone;
       if (pair.good.result != Result::good || pair.differing().empty()) break;
@@ -230,7 +231,7 @@ class Search {
   }
 
   [[nodiscard]] bool was_good_with_bad_value(const std::string& factor) const {
-    return std::ranges::any_of(interview_.history, [&](const Answer& answer) {
+    return std::ranges::any_of(oracle_.history, [&](const Answer& answer) {
       return answer.observation.result == Result::good &&
              value_in(answer.observation.point, factor) == value_in(space_.bad.point, factor);
     });
@@ -258,26 +259,26 @@ class Search {
           fmt::format("fresh trials on both sides confirm the boundary in {}", join(names, " and in "));
       if (names.size() < culprits_.size())
         conclusion.reason += "; a factor with two boundaries has a part of the growth at each";
-      if (interview_.correction)
+      if (oracle_.correction)
         conclusion.reason += "; one trial did not repeat, so each side was run three more times";
       if (!all_explained)
         conclusion.reason +=
-            ", but reverting that in the bad end was not shown to cure it, so there may be more";
+            ", but reverting that in the bad environment was not shown to cure it, so there may be more";
     } else if (suspected.size() > 1) {
       conclusion.outcome = Outcome::confounded;
       conclusion.reason = why_confounded(suspects_);
     } else {
       conclusion.reason =
-          "the growth came and went with packages that are the same at both ends, so it cannot be pinned on "
-          "a difference between them";
+          "the growth came and went with packages that are the same at both environments, so it cannot be "
+          "pinned on a difference between them";
     }
     return conclusion;
   }
 
   const SearchSpace& space_;
-  Interview interview_;
+  ReplayOracle oracle_;
   Pair ends_;
-  Observation unexplained_;  // the bad end, without the culprits so far
+  Observation unexplained_;  // the bad environment, without the culprits so far
   std::optional<Observation> cured_;
   int groups_ = 0;
   std::vector<Culprit> culprits_;

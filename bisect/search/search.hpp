@@ -19,7 +19,7 @@ constexpr std::string_view name_of(Result result) {
 struct Observation {
   Point point;
   Result result = Result::skipped;
-  Bytes bytes = 0;  // how much of the bad end's signature it has
+  Bytes bytes = 0;  // how much of the bad environment's signature it has
 };
 
 /// Among fewer, halving is as quick as following a hint.
@@ -55,6 +55,9 @@ struct SearchSpace {
 
   /// Whether an environment is built already, or needs no building. It may be left unset.
   std::function<bool(const Request&)> is_ready;
+
+  /// Set where the values are in no index, as a package's commits are not.
+  std::function<ResolvedEnv(const Request&)> environment_for;
 };
 
 struct Question {

@@ -5,21 +5,23 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/verdict/exhaustion.hpp"
-#include "harness/verdict/releases.hpp"
-#include "harness/verdict/steering.hpp"
+#include "harness/analysis/verdict/freed_growth.hpp"
+#include "harness/analysis/verdict/oom.hpp"
+#include "harness/analysis/verdict/steering.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
-/// Where a trial lies between the good end (0) and the bad end (1). Between the two shares it is neither.
+/// Where a trial lies between the good environment (0) and the bad environment (1). Between the two shares it
+/// is neither.
 struct Thresholds {
   double good_up_to;
   double bad_from;
 };
 
-// A leak that the good end lacks stands out even at a fraction of its size, as when there are two culprits.
+// A leak that the good environment lacks stands out even at a fraction of its size, as when there are two
+// culprits.
 constexpr Thresholds new_leak{0.07, 0.15};
 constexpr Thresholds change_in_amount{0.2, 0.4};
 
@@ -77,35 +79,35 @@ Classification classify(const Signature& signature, const Trial& trial) {
                                            : "peak of ") +
                                 signature.shown(*level),
                       .is_measured = true};
-  const Thresholds thresholds = signature.leak && !signature.good_end_leaks() ? new_leak : change_in_amount;
+  const Thresholds thresholds = signature.leak && !signature.good_side_leaks() ? new_leak : change_in_amount;
   const auto position_of = [&](double figure) {
     return (figure - signature.good_level) / (signature.bad_level - signature.good_level);
   };
   double position = position_of(*level);
-  // A bounded cache is not the bad end's leak, however alike their first steps are.
+  // A bounded cache is not the bad environment's leak, however alike their first steps are.
   const bool has_stopped = pace && signature.shows_late && position > thresholds.good_up_to &&
                            position_of(pace->late_rate) <= thresholds.good_up_to &&
-                           (!pace->still_climbing || signature.good_end_leaks());
+                           (!pace->still_climbing || signature.good_side_leaks());
   if (has_stopped) {
     position = position_of(pace->late_rate);
     seen.bytes = std::llround(signature.bytes_at(pace->late_rate));
     seen.detail += " at first, but it levels off";
   }
   if (position >= thresholds.bad_from && pace && !pace->still_climbing) {
-    seen.detail += ", but levelling off, which is like neither end";
+    seen.detail += ", but levelling off, which is like neither environment";
   } else if (position >= thresholds.bad_from) {
     seen.result = Result::bad;
   } else if (ran_out) {
-    seen.detail += " when it ran out of memory, which is like neither end";
+    seen.detail += " when it ran out of memory, which is like neither environment";
   } else if (position > thresholds.good_up_to) {
-    seen.detail += ", which is like neither end";
+    seen.detail += ", which is like neither environment";
   } else if (const std::int64_t steps = steps_of(trial, signature.loop); steps < signature.least_steps) {
     return {.detail = "it ended after only " + counted(steps, "step")};
   } else {
     seen.result = Result::good;
   }
-  seen.detail += fmt::format(" (good end {}, bad end {})", signature.shown(signature.good_level),
-                             signature.shown(signature.bad_level));
+  seen.detail += fmt::format(" (good environment {}, bad environment {})",
+                             signature.shown(signature.good_level), signature.shown(signature.bad_level));
   return seen;
 }
 
@@ -116,7 +118,7 @@ Classification classify_at(const Locus& locus, Bytes bytes) {
           : position <= change_in_amount.good_up_to ? Result::good
                                                     : Result::skipped,
           bytes,
-          fmt::format("{} at {}{} (good end {}, bad end {})", format_size(bytes), locus.site,
+          fmt::format("{} at {}{} (good environment {}, bad environment {})", format_size(bytes), locus.site,
                       locus.holder.empty() ? "" : " in " + locus.holder, format_size(locus.good),
                       format_size(locus.bad)),
           true};

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "bisect/search/search.hpp"
-#include "harness/verdict/pace.hpp"
+#include "harness/analysis/verdict/pace.hpp"
 
 namespace membisect {
 
-/// The line at which the bad end has more than the good one, and how much each has there.
+/// The line at which the bad environment has more than the good one, and how much each has there.
 struct Locus {
   std::string site;
   std::string holder;  // where the line alone does not tell two leaks apart
@@ -16,7 +16,7 @@ struct Locus {
   Bytes bad = 0;
 };
 
-/// What sets the bad end apart from the good one. Every other trial is held against it.
+/// What sets the bad environment apart from the good one. Every other trial is held against it.
 struct Signature {
   Finding finding;
   std::optional<Growth> leak;  // else it is garbage or a peak
@@ -24,13 +24,13 @@ struct Signature {
   double bad_level = 0;
   std::string loop;              // whose steps a trial needs before its low figure means anything
   std::int64_t least_steps = 0;  // of that loop
-  bool counts_total = false;     // the ends divide the same work into other steps
+  bool counts_total = false;     // the environments divide the same work into other steps
   bool shows_late = false;       // the leak is as steep in the last quarter of the run
   bool is_flaky = false;
   std::optional<Locus> locus;
 
   [[nodiscard]] bool is_garbage() const { return !leak && finding.kind == Kind::garbage; }
-  [[nodiscard]] bool good_end_leaks() const { return leak && good_level >= (bad_level - good_level) / 10; }
+  [[nodiscard]] bool good_side_leaks() const { return leak && good_level >= (bad_level - good_level) / 10; }
 
   /// What a level comes to over the run.
   [[nodiscard]] double bytes_at(double level) const;
@@ -55,8 +55,8 @@ struct Classification {
   bool is_measured = false;
 };
 
-/// Good only when the trial looks like the good end and ran long enough to show it. Whatever is neither is
-/// skipped.
+/// Good only when the trial looks like the good environment and ran long enough to show it. Whatever is
+/// neither is skipped.
 Classification classify(const Signature& signature, const Trial& trial);
 
 /// By what a trial has at that line.

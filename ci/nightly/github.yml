@@ -1,6 +1,6 @@
 # The nightly memory matrix on your own runners. Copy it to .github/workflows/memory.yml.
 #
-# Every runner needs membisect on its PATH. A cell goes to a runner with the labels `self-hosted` and its card,
+# Every runner needs membisect on its PATH. A cell goes to a runner with the labels `self-hosted` and its GPU,
 # such as `a100`; [matrix.labels] in membisect.toml changes that. To have an issue opened for each new culprit,
 # set the repository's variable MEMBISECT_ISSUES to `true`; the `report` job's runner then needs gh too.
 name: Memory

@@ -1,6 +1,6 @@
 # The nightly memory matrix on your own runners. Include it in .gitlab-ci.yml, and add a pipeline schedule.
 #
-# Every runner needs membisect on its PATH. List your cards under CARD as membisect.toml spells them, with `cpu`
+# Every runner needs membisect on its PATH. List your GPUs under CARD as membisect.toml spells them, with `cpu`
 # for the cells that have none, and give the runners those tags. To make the latest night the baseline first, run
 # the pipeline with the variable MEMBISECT_ACCEPT set to `true`.
 

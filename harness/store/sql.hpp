@@ -8,7 +8,8 @@
 
 namespace membisect {
 
-/// Runs `work` with the write lock held from the start, so that two writers wait in turn and never deadlock.
+/// Runs `work` with the write environment held from the start, so that two writers wait in turn and never
+/// deadlock.
 auto writing(SQLite::Database& database, const auto& work) {
   try {
     database.exec("BEGIN IMMEDIATE");

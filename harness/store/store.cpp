@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "harness/series/series_format.hpp"
+#include "harness/analysis/series/series_format.hpp"
 #include "harness/store/sql.hpp"
-#include "harness/system/files.hpp"
+#include "harness/util/files.hpp"
 #include "model/errors.hpp"
 
 namespace membisect {
@@ -71,7 +71,7 @@ CREATE TABLE nights (
 
 int version_of(SQLite::Database& database) { return database.execAndGet("PRAGMA user_version").getInt(); }
 
-void insert_pairs(SQLite::Database& database, const char* sql, std::int64_t trial, const Settings& pairs) {
+void insert_pairs(SQLite::Database& database, const char* sql, std::int64_t trial, const StringMap& pairs) {
   SQLite::Statement insert(database, sql);
   for (const auto& [name, value] : pairs) {
     SQLite::bind(insert, trial, name, value);
@@ -141,14 +141,14 @@ fs::path Store::new_log() const {
          fmt::format("{:%Y%m%d-%H%M%S}-{:08x}.log", fmt::gmtime(std::time(nullptr)), std::random_device()());
 }
 
-std::int64_t Store::add_trial(const std::string& question, const Lock& environment,
+std::int64_t Store::add_trial(const std::string& key, const ResolvedEnv& environment,
                               const TrialRecord& record) {
   return writing(*database_, [&] {
     const Trial& trial = record.trial;
     SQLite::Statement insert(*database_,
                              "INSERT INTO trials (question, ending, problem, log, log_tail, seconds, series) "
                              "VALUES (?, ?, ?, ?, ?, ?, ?)");
-    SQLite::bind(insert, question, std::string(name_of(trial.ending)), trial.problem,
+    SQLite::bind(insert, key, std::string(name_of(trial.ending)), trial.problem,
                  trial.log.lexically_relative(folder_).string(), trial.log_tail, trial.seconds,
                  record.series_text);
     insert.exec();
@@ -159,12 +159,12 @@ std::int64_t Store::add_trial(const std::string& question, const Lock& environme
   });
 }
 
-std::optional<TrialRecord> Store::find_trial(const std::string& question,
-                                             const std::function<bool(const Settings&)>& accept) {
+std::optional<TrialRecord> Store::find_trial(const std::string& key,
+                                             const std::function<bool(const StringMap&)>& accept) {
   SQLite::Statement trials(*database_,
                            "SELECT id, ending, problem, log_tail, log, seconds, series FROM trials WHERE "
                            "question = ? ORDER BY id DESC");
-  trials.bind(1, question);
+  trials.bind(1, key);
   while (trials.executeStep()) {
     TrialRecord record;
     SQLite::Statement inputs(*database_, "SELECT path, stamp FROM trial_inputs WHERE trial = ?");

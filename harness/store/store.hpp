@@ -21,7 +21,7 @@ constexpr int store_format_version = 2;
 struct TrialRecord {
   Trial trial;
   std::string series_text;
-  Settings input_stamps;  // by path
+  StringMap input_stamps;  // by path
 };
 
 struct StoredResult {
@@ -46,11 +46,11 @@ class Store {
   /// A path for the next trial's output.
   [[nodiscard]] std::filesystem::path new_log() const;
 
-  std::int64_t add_trial(const std::string& question, const Lock& environment, const TrialRecord& record);
+  std::int64_t add_trial(const std::string& key, const ResolvedEnv& environment, const TrialRecord& record);
 
   /// The newest trial of that question whose inputs `accept` agrees to.
-  std::optional<TrialRecord> find_trial(const std::string& question,
-                                        const std::function<bool(const Settings&)>& accept);
+  std::optional<TrialRecord> find_trial(const std::string& key,
+                                        const std::function<bool(const StringMap&)>& accept);
 
   StoredResult add_result(const std::string& document);
 
@@ -64,7 +64,7 @@ class Store {
   int prune(int days);
 
  private:
-  friend class History;
+  friend class MatrixStore;
 
   std::filesystem::path folder_;
   std::unique_ptr<SQLite::Database> database_;

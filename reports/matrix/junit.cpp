@@ -11,13 +11,13 @@ std::string matrix_junit(const CellReports& cells) {
   int errors = 0;
   Seconds total = 0;
   for (const CellReport& cell : cells) {
-    const Status status = cell.standing.status;
-    const Seconds seconds = cell.tonight() == nullptr ? 0 : cell.tonight()->seconds;
+    const Status status = cell.cell_state.status;
+    const Seconds seconds = cell.latest() == nullptr ? 0 : cell.latest()->seconds;
     total += seconds;
-    std::string details = fmt::format("{}: {}", name_of(status), cell.standing.reason);
+    std::string details = fmt::format("{}: {}", name_of(status), cell.cell_state.reason);
     for (const auto& [label, text] : facts_of(cell)) details += fmt::format("\n{}: {}", label, text);
     cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">\n",
-                         as_markup(cell.track.workload), as_markup(column_of(cell.track)), seconds);
+                         as_markup(cell.cell_key.workload), as_markup(column_of(cell.cell_key)), seconds);
     if (is_pass(status)) {
       cases += fmt::format("      <system-out>{}</system-out>\n", as_markup(details));
     } else {
@@ -25,7 +25,7 @@ std::string matrix_junit(const CellReports& cells) {
       ++(is_regression(status) ? failures : errors);
       cases += fmt::format("      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n",
                            is_regression(status) ? "failure" : "error", name_of(status),
-                           as_markup(split(cell.standing.reason, '\n')[0]), as_markup(details));
+                           as_markup(split(cell.cell_state.reason, '\n')[0]), as_markup(details));
     }
     cases += "    </testcase>\n";
   }

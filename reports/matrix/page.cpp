@@ -40,9 +40,9 @@ std::string badge_for(Status status) { return fmt::format(R"(<b class="{0}">{0}<
 std::string square_for(const CellReport& cell) {
   const std::vector<Metric> metrics = metrics_to_plot(cell);
   const auto peak =
-      metrics.empty() || cell.tonight() == nullptr ? std::nullopt : cell.tonight()->peak(metrics[0]);
+      metrics.empty() || cell.latest() == nullptr ? std::nullopt : cell.latest()->peak(metrics[0]);
   return fmt::format(R"(<td><a href="#{}">{} <small>{}</small>{}</a>)", cell.id,
-                     badge_for(cell.standing.status), peak ? format_size(*peak) : "",
+                     badge_for(cell.cell_state.status), peak ? format_size(*peak) : "",
                      metrics.empty() ? "" : trend_picture(cell, metrics[0], TrendSize::in_grid));
 }
 
@@ -52,10 +52,11 @@ std::string grid_of(const CellReports& cells) {
   std::vector<std::string> envs;
   std::map<std::pair<std::string, std::string>, const CellReport*> squares;
   for (const CellReport& cell : cells) {
-    const std::string env = column_of(cell.track);
-    if (std::ranges::count(workloads, cell.track.workload) == 0) workloads.push_back(cell.track.workload);
+    const std::string env = column_of(cell.cell_key);
+    if (std::ranges::count(workloads, cell.cell_key.workload) == 0)
+      workloads.push_back(cell.cell_key.workload);
     if (std::ranges::count(envs, env) == 0) envs.push_back(env);
-    squares[{env, cell.track.workload}] = &cell;
+    squares[{env, cell.cell_key.workload}] = &cell;
   }
   std::string grid = R"(<div class="grid"><table><tr><td>)";
   for (const std::string& workload : workloads) grid += R"(<th scope="col">)" + as_markup(workload);
@@ -71,8 +72,8 @@ std::string grid_of(const CellReports& cells) {
 
 std::string section_for(const CellReport& cell) {
   std::string text = fmt::format("<section id=\"{}\"><h2>{} {} on {}</h2><p>{}</p><dl>", cell.id,
-                                 badge_for(cell.standing.status), as_markup(cell.track.workload),
-                                 as_markup(column_of(cell.track)), as_markup(cell.standing.reason));
+                                 badge_for(cell.cell_state.status), as_markup(cell.cell_key.workload),
+                                 as_markup(column_of(cell.cell_key)), as_markup(cell.cell_state.reason));
   for (const auto& [label, fact] : facts_of(cell)) {
     text +=
         fmt::format("<dt>{}<dd>{}", label,
@@ -82,14 +83,14 @@ std::string section_for(const CellReport& cell) {
   text += "</dl>";
   for (const Metric metric : metrics_to_plot(cell)) text += trend_picture(cell, metric, TrendSize::with_axes);
   if (cell.environment) {
-    const Night& night = cell.nights.back();
+    const CellRun& cell_run = cell.cell_runs.back();
     std::vector<std::string> factors;
     const Point point = contents_of(*cell.environment);
     for (const auto& [factor, value] : point) factors.push_back(factor + " " + brief_value(point, factor));
-    text +=
-        fmt::format("<details><summary>What it resolved to on {}{}</summary><p>{}</p></details>", night.day(),
-                    night.origin.host.empty() ? "" : ", run on " + as_markup(night.origin.host),
-                    as_markup(join(factors)));
+    text += fmt::format("<details><summary>What it resolved to on {}{}</summary><p>{}</p></details>",
+                        cell_run.day(),
+                        cell_run.origin.host.empty() ? "" : ", run on " + as_markup(cell_run.origin.host),
+                        as_markup(join(factors)));
   }
   return text + "</section>\n";
 }
@@ -99,7 +100,7 @@ std::string section_for(const CellReport& cell) {
 std::string matrix_page(const CellReports& cells) {
   std::string day;
   for (const CellReport& cell : cells)
-    day = std::max(day, cell.tonight() == nullptr ? "" : cell.tonight()->day());
+    day = std::max(day, cell.latest() == nullptr ? "" : cell.latest()->day());
   std::string page = page_head +
                      fmt::format(
                          "<p>{}{}</p><small>Each point is a night's peak, without what imports cost. The "

@@ -39,14 +39,14 @@ std::string matrix_summary(const CellReports& cells) {
       sections += "\nThe other cells are in report.html.\n";
       break;
     }
-    const Status status = cell->standing.status;
-    const std::string column = column_of(cell->track);
+    const Status status = cell->cell_state.status;
+    const std::string column = column_of(cell->cell_key);
     table += fmt::format("| {0}{1}{0} | {2} | {3} |\n", is_pass(status) ? "" : "**", name_of(status),
-                         as_code(cell->track.workload, true), as_code(column, true));
+                         as_code(cell->cell_key.workload, true), as_code(column, true));
     if (status == Status::passed || status == Status::baseline) continue;
-    std::string details = cell->standing.reason;
+    std::string details = cell->cell_state.reason;
     for (const auto& [label, text] : facts_of(*cell)) details += fmt::format("\n{:<9}{}", label, text);
-    sections += fmt::format("\n### {}: {} on {}\n{}", name_of(status), as_code(cell->track.workload),
+    sections += fmt::format("\n### {}: {} on {}\n{}", name_of(status), as_code(cell->cell_key.workload),
                             as_code(column), as_block(details));
   }
   return fmt::format("## Memory matrix: {}\n\n{}{}", headline_of(cells), table, sections);

@@ -10,9 +10,9 @@ namespace {
 
 constexpr int status_width = 14;
 
-std::string entry_for(std::string_view status, const Track& track, std::string_view details) {
-  std::string text =
-      printable(fmt::format("{:<{}}{} on {}\n", status, status_width, track.workload, column_of(track)));
+std::string entry_for(std::string_view status, const CellKey& cell_key, std::string_view details) {
+  std::string text = printable(
+      fmt::format("{:<{}}{} on {}\n", status, status_width, cell_key.workload, column_of(cell_key)));
   for (const std::string_view line : split(details, '\n')) {
     if (!line.empty()) text += fmt::format("{:<{}}{}\n", "", status_width, printable(line));
   }
@@ -27,9 +27,9 @@ std::string matrix_text(const CellReports& cells, const std::string& folder) {
     Rows rows;
     for (const auto& [label, fact] : facts_of(*cell))
       rows.add(label, label == "Bundle" ? folder + "/" + fact : fact);
-    const Status status = cell->standing.status;
-    text += entry_for(name_of(status), cell->track,
-                      status == Status::passed ? "" : cell->standing.reason + "\n" + rows.text());
+    const Status status = cell->cell_state.status;
+    text += entry_for(name_of(status), cell->cell_key,
+                      status == Status::passed ? "" : cell->cell_state.reason + "\n" + rows.text());
   }
   return text + fmt::format("\n{}\nSee {}/report.html\n", headline_of(cells), printable(folder));
 }
@@ -48,7 +48,7 @@ std::string plan_text(const std::vector<CellPlan>& plans) {
                   counted(std::ssize(plan.environment->pip) + std::ssize(plan.environment->conda), "package"),
                   plan.download ? format_size(*plan.download) : "an unknown amount",
                   plan.baseline.empty() ? "no baseline yet" : "baseline of " + plan.baseline.substr(0, 10));
-    text += entry_for(plan.environment ? "would run" : "would break", plan.track,
+    text += entry_for(plan.environment ? "would run" : "would break", plan.cell_key,
                       "cell " + plan.id + "\n" + details);
   }
   const Json totals = Json::parse(plan_document(plans));

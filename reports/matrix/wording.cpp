@@ -44,21 +44,21 @@ std::string headline_of(const CellReports& cells) {
   std::vector<std::string> parts;
   for (const Status status : by_urgency) {
     const auto count =
-        std::ranges::count(cells, status, [](const CellReport& cell) { return cell.standing.status; });
+        std::ranges::count(cells, status, [](const CellReport& cell) { return cell.cell_state.status; });
     if (count > 0) parts.push_back(fmt::format("{} {}", count, name_of(status)));
   }
   return join(parts);
 }
 
-std::string column_of(const Track& track) {
-  return track.env + (track.is_virtual ? " (virtual: a prediction)" : "");
+std::string column_of(const CellKey& cell_key) {
+  return cell_key.env + (cell_key.is_virtual ? " (virtual: a prediction)" : "");
 }
 
 std::vector<const CellReport*> worst_first(const CellReports& cells) {
   std::vector<const CellReport*> ordered;
   for (const Status status : by_urgency) {
     for (const CellReport& cell : cells) {
-      if (cell.standing.status == status) ordered.push_back(&cell);
+      if (cell.cell_state.status == status) ordered.push_back(&cell);
     }
   }
   return ordered;
@@ -66,12 +66,12 @@ std::vector<const CellReport*> worst_first(const CellReports& cells) {
 
 std::vector<Fact> facts_of(const CellReport& cell) {
   std::vector<Fact> facts;
-  const Night* night = cell.tonight();
-  if (night == nullptr) return facts;
+  const CellRun* cell_run = cell.latest();
+  if (cell_run == nullptr) return facts;
   if (!cell.bisect_document.empty()) add_bisect(facts, cell);
-  if (is_regression(cell.standing.status)) {
+  if (is_regression(cell.cell_state.status)) {
     const std::string& note =
-        cell.nights[cell.standing.regression->bisected.value_or(cell.nights.size() - 1)].bisect_note;
+        cell.cell_runs[cell.cell_state.regression->bisected.value_or(cell.cell_runs.size() - 1)].bisect_note;
     if (!note.empty()) facts.push_back({"Note", note});
   }
   constexpr std::size_t most_changes = 8;
@@ -83,7 +83,7 @@ std::vector<Fact> facts_of(const CellReport& cell) {
     changes.push_back(fmt::format("and {} more", cell.changes.size() - most_changes));
   if (!changes.empty()) facts.push_back({"Changed", join(changes)});
   if (!cell.bundle.empty()) facts.push_back({"Bundle", cell.bundle});
-  if (!night->log_tail.empty()) facts.push_back({"Log", night->log_tail});
+  if (!cell_run->log_tail.empty()) facts.push_back({"Log", cell_run->log_tail});
   return facts;
 }
 
@@ -117,7 +117,7 @@ std::string issue_subject(const CellReport& cell) {
   std::vector<std::string> culprits;
   for (const Json& culprit : document["culprits"]) culprits.push_back(change_text(culprit));
   std::ranges::sort(culprits);
-  return culprits.empty() ? cell.id + " " + cell.nights[cell.standing.regression->noticed].id
+  return culprits.empty() ? cell.id + " " + cell.cell_runs[cell.cell_state.regression->noticed].id
                           : join(culprits);
 }
 

@@ -10,7 +10,7 @@ namespace membisect {
 std::string headline_of(const CellReports& cells);
 
 /// The ENV, marked where its figures are a prediction.
-std::string column_of(const Track& track);
+std::string column_of(const CellKey& cell_key);
 
 /// Regressions first, then what could not be judged, then the rest.
 std::vector<const CellReport*> worst_first(const CellReports& cells);

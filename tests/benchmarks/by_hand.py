@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 UV = ROOT / "build/tools/bin/uv"
 PYTHON = "/usr/bin/python3"
 
-# The program, what both ends have, the good and bad release of each factor, and the right answer.
+# The program, what both environments have, the good and bad release of each factor, and the right answer.
 CASES = [
     ("priority_sampling", "", {"tqdm": "4.66.1 4.67.1", "numpy": "2.2.1 2.3.1"}, "numpy 2.2.6 2.3.0"),
     ("rendered_text", "", {"numpy": "1.24.4 1.26.4", "pillow": "9.3.0 10.1.0"}, "pillow 9.5.0 10.0.0"),

@@ -1,11 +1,11 @@
 #include <benchmark/benchmark.h>
 #include <sys/resource.h>
 
-#include "harness/series/series_format.hpp"
-#include "harness/system/installation.hpp"
-#include "harness/system/process.hpp"
-#include "harness/system/scratch.hpp"
-#include "harness/verdict/judge.hpp"
+#include "harness/analysis/series/series_format.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/util/installation.hpp"
+#include "harness/util/process.hpp"
+#include "harness/util/scratch.hpp"
 
 namespace membisect {
 namespace {
@@ -22,7 +22,7 @@ std::string recorded_series(std::int64_t steps) {
   command.environment["MEMBISECT_AGENT"] = support_file("agent");
   command.preload = support_file("libmembisect_probe.so");
   run_captured(command);
-  return read_file(file).value_or("");
+  return read_file_if_exists(file).value_or("");
 }
 
 void read_and_judge(benchmark::State& state) {

@@ -8,13 +8,13 @@ namespace {
 class Artefacts : public RealReleases {
  protected:
   void take(const char* program) {
-    write("job.py", read_file(fs::path(SOURCE_DIR "/tests/probe") / program).value());
+    write("job.py", read_file(fs::path(SOURCE_DIR "/tests/e2e/programs") / program));
   }
 
   void expect_clean(const fs::path& saved) const {
     ASSERT_FALSE(fs::is_empty(folder / saved));
     for (const auto& entry : fs::directory_iterator(folder / saved))
-      EXPECT_THAT(read_file(entry.path()).value(), Not(HasSubstr("_membisect"))) << entry.path();
+      EXPECT_THAT(read_file(entry.path()), Not(HasSubstr("_membisect"))) << entry.path();
   }
 
   [[nodiscard]] Output bare(const Words& arguments) const {
@@ -41,7 +41,8 @@ TEST_P(PicklesOn, LoadAndRunInAPlainPython) {
   EXPECT_EQ(loaded.out, "19 {10}\n") << loaded.errors;
   ASSERT_TRUE(bare({"job.py", "save", "bare"}).status.succeeded());
   for (const char* file : {"names", "wrapped", "copyreg"})
-    EXPECT_EQ(read_file(folder / "real" / file), read_file(folder / "bare" / file)) << file;
+    EXPECT_EQ(read_file_if_exists(folder / "real" / file), read_file_if_exists(folder / "bare" / file))
+        << file;
 }
 
 INSTANTIATE_TEST_SUITE_P(Pythons, PicklesOn,
@@ -105,7 +106,7 @@ for _ in range(100):
     pass
 )");
   EXPECT_EQ(answer({"run", "current", "--in-place", "--", "python", "job.py"}, 0)["verdict"], "flat");
-  EXPECT_EQ(read_file(folder / "rows"), "ab");
+  EXPECT_EQ(read_file_if_exists(folder / "rows"), "ab");
 }
 
 TEST_F(Artefacts, GuessesOfTheVirtualGpuAreSavedAsPlainFloats) {

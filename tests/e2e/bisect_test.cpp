@@ -1,6 +1,6 @@
 #include <future>
 
-#include "harness/system/installation.hpp"
+#include "harness/util/installation.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace membisect {

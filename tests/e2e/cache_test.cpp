@@ -68,7 +68,7 @@ for _ in range(50):
   EXPECT_THAT(cached(), ElementsAre("second 1.0", "calm 2.0"));
   write_file(outside / "go", "");
   ASSERT_TRUE(eventually([&] { return other.ends_within(0); }));
-  EXPECT_TRUE(other.finish().succeeded()) << read_file(output.path()).value_or("");
+  EXPECT_TRUE(other.finish().succeeded()) << read_file_if_exists(output.path()).value_or("");
 
   variables["MEMBISECT_CACHE_LIMIT"] = "50";
   EXPECT_THAT(membisect({"run", "calm==1.0", "--", "true"}).errors, HasSubstr("write it like 50G"));

@@ -165,7 +165,7 @@ TEST_F(Diagnosis, ARealJobIsRunOnlyOnce) {
       "', 'a').write('x')\nkept = []\nfor i in range(50):\n    kept.append(bytes(99_000))\n";
   EXPECT_THAT(run(job, 1, {"--in-place"})["findings"][0].value("why_no_site", ""), HasSubstr("--in-place"));
   EXPECT_EQ(run(job, 1, {"--no-diagnose", "--keep-writes", "../runs"})["findings"][0]["site"], nullptr);
-  EXPECT_EQ(read_file(outside / "runs"), "xx");
+  EXPECT_EQ(read_file_if_exists(outside / "runs"), "xx");
 }
 
 TEST_F(Diagnosis, NoLineIsNamedWhenTheSecondRunDoesNotLeak) {

@@ -31,7 +31,7 @@ for _ in range(100):
     output_.emplace(memory_file());
     Command bisect = command({"--json", "--good", "leaky==1.6", "--bad", "leaky==1.11", "--no-diagnose",
                               "--keep-writes", signals, "--", "python", "job.py", signals});
-    // The shell outlives membisect, so that it is not this test's own warden that cleans up after it.
+    // The shell outlives membisect, so that it is not this test's own supervisor that cleans up after it.
     bisect.arguments.insert(
         bisect.arguments.begin(),
         {"bash", "-c", R"((echo $BASHPID >../pid; exec "$@"); echo $? >../code; sleep 900)", "bash"});
@@ -46,13 +46,14 @@ for _ in range(100):
   }
 
   void signal_membisect(int signal) {
-    kill(std::stoi(read_file(outside / "pid").value()), signal);
+    kill(std::stoi(read_file(outside / "pid")), signal);
     EXPECT_EQ(exit_code(), 128 + signal) << errors();
   }
 
   int exit_code() {
-    EXPECT_TRUE(eventually([&] { return read_file(outside / "code").value_or("").ends_with('\n'); }));
-    return std::stoi(read_file(outside / "code").value_or("-1"));
+    EXPECT_TRUE(
+        eventually([&] { return read_file_if_exists(outside / "code").value_or("").ends_with('\n'); }));
+    return std::stoi(read_file_if_exists(outside / "code").value_or("-1"));
   }
 
   void await_note(const std::string& text) {
@@ -63,7 +64,7 @@ for _ in range(100):
   void expect_the_culprit(std::size_t repeats) {
     write_file(signals / "go", "");
     ASSERT_EQ(exit_code(), 0) << errors();
-    const Json result = Json::parse(read_file(output_->path()).value());
+    const Json result = Json::parse(read_file(output_->path()));
     EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));
     for (const Json& line : result["evidence"]) EXPECT_NE(line["result"], "skipped") << line;
     EXPECT_EQ(fs::file_size(signals / "trials"), result["evidence"].size() + repeats) << errors();
@@ -90,7 +91,7 @@ for _ in range(100):
   const fs::path signals = outside / "signals";
 
  private:
-  [[nodiscard]] std::string errors() const { return read_file(errors_.path()).value_or(""); }
+  [[nodiscard]] std::string errors() const { return read_file_if_exists(errors_.path()).value_or(""); }
 
   std::optional<Descriptor> output_;
   Descriptor errors_ = memory_file();
@@ -100,7 +101,7 @@ for _ in range(100):
 TEST_F(Disrupted, ALostConnectionIsMadeAgainAndTheTrialGoesOn) {
   use_runner(start_sshd());
   launch_until_search();
-  do_run({"pkill", "-KILL", "--parent", std::string(trimmed(read_file(sshd_folder / "ready").value()))});
+  do_run({"pkill", "-KILL", "--parent", std::string(trimmed(read_file(sshd_folder / "ready")))});
   await_note("lost the connection to there");
   expect_the_culprit(0);
 }

@@ -32,7 +32,7 @@ class Faults : public Sandbox {
   }
 
   /// Runs a script in which "$@" is the command. It then waits for the processes that the command started, so
-  /// that it is not this test's own warden that ends them.
+  /// that it is not this test's own supervisor that ends them.
   [[nodiscard]] Output run_in_shell(const std::string& script, Command inner, Words launcher = {}) const {
     inner.environment.erase("MARK");
     launcher.insert(launcher.end(), {"bash", "-c",
@@ -104,7 +104,7 @@ echo a process was left >&2; exit 99)",
   }
 
  private:
-  Settings files_;
+  StringMap files_;
 };
 
 using FullFaults = Faults;
@@ -120,9 +120,8 @@ TEST_F(Faults, AnIndexThatFailsHalfwayIsNoEvidence) {
   const Child server({{TEST_PYTHON, SOURCE_DIR "/tests/support/failing_index.py", BUILD_DIR "/tests/index",
                        outside / "fault"}},
                      port, port);
-  ASSERT_TRUE(eventually([&] { return read_file(port.path()).value_or("").ends_with('\n'); }));
-  variables["UV_DEFAULT_INDEX"] =
-      fmt::format("http://127.0.0.1:{}", std::stoi(read_file(port.path()).value()));
+  ASSERT_TRUE(eventually([&] { return read_file_if_exists(port.path()).value_or("").ends_with('\n'); }));
+  variables["UV_DEFAULT_INDEX"] = fmt::format("http://127.0.0.1:{}", std::stoi(read_file(port.path())));
   variables["UV_HTTP_RETRIES"] = "0";
   variables["NO_PROXY"] = variables["no_proxy"] = "127.0.0.1";
   Output failed;
@@ -158,7 +157,7 @@ if os.path.getsize("../trials") == 4:
 "$@" 2>../first >/dev/null; echo "exit $?" >>../first; rm ../disk/filler; "$@")",
         bisect_command({"--state", disk / "state", "--keep-writes", disk, "--keep-writes", "../trials"}),
         own_mounts);
-    const std::string first = read_file(outside / "first").value();
+    const std::string first = read_file(outside / "first");
     EXPECT_THAT(first, testing::AllOf(HasSubstr("free some"), HasSubstr("exit 3")));
     const Json result = expect_the_culprit(output);
     expect_nothing_skipped(result);
@@ -189,7 +188,7 @@ for _ in range({}):
     } else {
       std::ignore = answer({"run", "leaky==1.0", "--", "python", "job.py"}, 0);
     }
-    return read_file(fs::directory_iterator(folder / ".membisect/logs")->path()).value();
+    return read_file(fs::directory_iterator(folder / ".membisect/logs")->path());
   }
 
   static void expect_both_ends_of(const std::string& log) {

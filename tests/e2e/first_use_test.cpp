@@ -28,7 +28,7 @@ TEST_F(FirstUse, AnInstallationInTheProjectRunsByItselfAndIsNoPartOfIt) {
   installed.arguments[0] = prefix / "bin/membisect";
   const Json result = Json::parse(run_captured(installed).out);
   EXPECT_EQ(result["verified_bad"], true);
-  EXPECT_EQ(result["lines_before"], std::ranges::count(read_file(folder / "job.py").value(), '\n'));
+  EXPECT_EQ(result["lines_before"], std::ranges::count(read_file(folder / "job.py"), '\n'));
 }
 
 TEST_F(FirstUse, EveryCommandHasExamplesThatUseItsOwnFlags) {
@@ -68,7 +68,7 @@ TEST_F(FirstUse, InitWritesAConfigurationThatRunsAndNeverReplacesOne) {
         "second.step()\n");
   ASSERT_EQ(membisect({"init", "--", "python", "job.py", R"(a "b" \ {})"}).status.code, 0);
   EXPECT_EQ(answer({"run", "calm==1.0", "--no-diagnose"}, 1)["verdict"], "grows");
-  const Settings before = snapshot(folder);
+  const StringMap before = snapshot(folder);
   EXPECT_EQ(membisect({"init", "--", "true"}).status.code, 2);
   EXPECT_EQ(snapshot(folder), before);
 }

@@ -26,7 +26,7 @@ class SharedCache : public Rig {
     return paths;
   }
 
-  void expect_unchanged(const Settings& before) const {
+  void expect_unchanged(const StringMap& before) const {
     EXPECT_THAT(snapshot(cache), testing::IsSupersetOf(before));
   }
 
@@ -56,7 +56,7 @@ TEST_F(SharedCache, LeavesTheUsersThingsUnlistedUncountedAndUntouched) {
   write(outside / "elsewhere/.membisect-complete", "");
   fs::create_directory_symlink(outside / "elsewhere", cache / "conda" / hex);
   do_run({TEST_PYTHON, "-m", "venv", "--without-pip", cache / "envs/mine"});
-  const Settings before = snapshot(cache);
+  const StringMap before = snapshot(cache);
 
   variables["MEMBISECT_CACHE_LIMIT"] = "900K";
   for (const char* env : {"calm==1.0", "calm==2.0"}) build(env);

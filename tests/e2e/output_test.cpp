@@ -19,7 +19,7 @@ class Outputs : public Sandbox {
     const auto state = [&] {
       return std::pair(snapshot(folder), fs::exists(folder / ".membisect/logs")
                                              ? snapshot(folder / ".membisect/logs")
-                                             : Settings());
+                                             : StringMap());
     };
     const auto before = state();
     const Output output = membisect(arguments);
@@ -29,7 +29,7 @@ class Outputs : public Sandbox {
   }
 
   void expect_edit_refused(const Words& arguments, const fs::path& file) const {
-    const std::string written = read_file(folder / file).value();
+    const std::string written = read_file(folder / file);
     write(file, written + "a note\n");
     expect_refusal(arguments, file);
     write(file, written);
@@ -59,7 +59,7 @@ TEST_F(Outputs, ABundleReplacesAnEarlierOneUnlessThatWasEdited) {
     expect_edit_refused(search_into("out"), file);
   write("out/repro.py", "mine");
   expect_refusal(search_into("out"), "out/repro.py");
-  EXPECT_EQ(read_file(folder / "out/notes.txt"), "mine");
+  EXPECT_EQ(read_file_if_exists(folder / "out/notes.txt"), "mine");
   remove_tree(folder / "out");
   expect_exit(search_into("out"), 0);
 }
@@ -87,9 +87,9 @@ TEST_F(Outputs, ABundleGoesElsewhereWhenAFileAppearsDuringTheSearch) {
   write("out.zip", "mine");
   ASSERT_TRUE(eventually([&] { return search.ends_within(0.1); }));
   EXPECT_TRUE(search.finish().succeeded());
-  EXPECT_THAT(read_file(output.path()).value(), HasSubstr("out.zip, which membisect did not write"));
+  EXPECT_THAT(read_file(output.path()), HasSubstr("out.zip, which membisect did not write"));
   for (const char* file : {"out.zip", ".membisect/bundles/1/ISSUE.md"})
-    EXPECT_EQ(read_file(folder / file), "mine");
+    EXPECT_EQ(read_file_if_exists(folder / file), "mine");
   EXPECT_TRUE(fs::exists(folder / ".membisect/bundles/1-2/ISSUE.md"));
 }
 
@@ -132,7 +132,7 @@ TEST_F(Outputs, TheMatrixReplacesOnlyItsOwnReport) {
   fs::remove(folder / "out/.membisect-files");
   use("1.0");
   expect_exit(night, 0);
-  for (const std::string& file : theirs) EXPECT_EQ(read_file(folder / file), "mine");
+  for (const std::string& file : theirs) EXPECT_EQ(read_file_if_exists(folder / file), "mine");
   EXPECT_EQ(snapshot(folder / bundle).size(), 1);
   EXPECT_FALSE(fs::exists(issue));
 }

@@ -12,7 +12,9 @@ TEST_F(RealReleases, NumpysLeakAndItsFix) {
   const Json leak = bisect("numpy==2.2.6", "numpy==2.3.1");
   EXPECT_THAT(culprits_in(leak), ElementsAre("numpy 2.2.6 -> 2.3.0"));
   EXPECT_NEAR(leak["finding"]["bytes_per_step"].get<double>(), 160'048, 0.02 * 160'048);
-  EXPECT_EQ(bisect("numpy==2.2.6", "numpy==2.3.1")["trials"], 2);
+  // Only the confirmations run again: one of the bad side, and up to six of the good one.
+  EXPECT_THAT(bisect("numpy==2.2.6", "numpy==2.3.1")["trials"].get<int>(),
+              testing::AllOf(testing::Ge(2), testing::Le(7)));
   EXPECT_THAT(culprits_in(bisect("numpy==2.3.2", "numpy==2.3.1")), ElementsAre("numpy 2.3.2 -> 2.3.1"));
 }
 

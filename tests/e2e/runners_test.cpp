@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "harness/system/installation.hpp"
+#include "harness/util/installation.hpp"
 #include "model/text.hpp"
 #include "tests/support/rig.hpp"
 
@@ -35,13 +35,15 @@ using NumpyThrough = Through;
 TEST_P(NumpyThrough, TheCulpritIsTheSame) {
   use_real_index();
   start_runner();
-  write("job.py", read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py").value());
+  write("job.py", read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py"));
   const Json result = bisect("numpy==2.2.6", "numpy==2.3.1");
   EXPECT_THAT(culprits_in(result), ElementsAre("numpy 2.2.6 -> 2.3.0"));
   EXPECT_NEAR(result["finding"]["bytes_per_step"].get<double>(), 160'048, 0.02 * 160'048);
   EXPECT_THAT(result["finding"]["site"].get<std::string>(), testing::StartsWith("job.py:"));
   for (const Json& line : result["evidence"]) EXPECT_EQ(line["runner"]["name"], "there");
-  EXPECT_EQ(bisect("numpy==2.2.6", "numpy==2.3.1")["trials"], 2);
+  // Only the confirmations run again: one of the bad side, and up to six of the good one.
+  EXPECT_THAT(bisect("numpy==2.2.6", "numpy==2.3.1")["trials"].get<int>(),
+              testing::AllOf(testing::Ge(2), testing::Le(7)));
   EXPECT_THAT(leftovers(), IsEmpty());
 }
 
@@ -69,7 +71,7 @@ open("made.txt", "w").close()
 for _ in range(100):
     calm.step()
 )");
-  const Settings before = snapshot(folder);
+  const StringMap before = snapshot(folder);
   Words arguments{"run", "calm==1.0,env.ODD=" + expected["variable"].get<std::string>(), "--", "python",
                   "job.py"};
   arguments.insert(arguments.end(), odd.begin(), odd.end());
@@ -92,8 +94,7 @@ TEST_F(Images, BisectToTheImageAndThenToThePackage) {
   make_image("localhost/stack:25.9", {"numpy==2.2.5", "tqdm==4.66.1"});
   make_image("localhost/stack:25.10", {"numpy==2.2.6", "tqdm==4.66.5"});
   make_image("localhost/stack:25.11", {"numpy==2.3.1", "tqdm==4.67.1"});
-  write("job.py",
-        "import tqdm\n" + read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py").value());
+  write("job.py", "import tqdm\n" + read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py"));
   const Json result = bisect("image=localhost/stack:25.9", "image=localhost/stack:25.11");
   EXPECT_THAT(culprits_in(result), ElementsAre("numpy 2.2.6 -> 2.3.0"));
   EXPECT_EQ(result["culprits"][0]["image"],
@@ -165,7 +166,7 @@ for _ in range(100):
 
 using Cluster = Rig;
 
-TEST_F(Cluster, EachTrialLandsOnTheNodeWithItsCard) {
+TEST_F(Cluster, EachTrialLandsOnTheNodeWithItsGpu) {
   use_real_index();
   use_runner(start_slurm() + R"(nodes = [
   { gpu = "a100", virtual = true, constraint = "a100" },
@@ -187,7 +188,7 @@ for _ in range(100):
              0);
   EXPECT_THAT(culprits_in(result), ElementsAre("gpu a100 -> 4090"));
   EXPECT_EQ(result["outcome"], "predicted");
-  const std::string landed = read_file(outside / "landed").value();
+  const std::string landed = read_file(outside / "landed");
   const auto lines = split(trimmed(landed), '\n');
   EXPECT_EQ(lines.size(), result["trials"]);
   EXPECT_THAT(std::set(lines.begin(), lines.end()),

@@ -30,7 +30,7 @@ shutil.rmtree("runs")
 for i in range(10):
     pass
 )");
-  const Settings before = snapshot(folder);
+  const StringMap before = snapshot(folder);
   for (int trial = 0; trial < 2; ++trial) {
     EXPECT_EQ(answer({"run", "calm==1.0", "--", "python", "job.py", folder / "new.txt"}, 0)["verdict"],
               "flat");
@@ -69,7 +69,7 @@ for _ in range(100):
   write("../trials", "");
   write("../pids", "");
   variables["SIGNAL"] = std::to_string(GetParam());
-  // The shell waits for the processes to go, so that it is not this test's own warden that ends them.
+  // The shell waits for the processes to go, so that it is not this test's own supervisor that ends them.
   const Words search{"--good",        "leaky==1.0", "--bad", "leaky==1.13", "--keep-writes", "../trials",
                      "--keep-writes", "../pids",    "--",    "python",      "job.py"};
   Command first = command(search);
@@ -79,7 +79,7 @@ for _ in range(100):
        R"("$@"; code=$?; for pid in $(cat ../pids); do while [ -e /proc/$pid ]; do sleep 0.1; done; done; exit $code)",
        "sh"});
   EXPECT_EQ(run_captured(first, 300).status.code, 128 + GetParam());
-  EXPECT_EQ(split(read_file(outside / "pids").value(), ' ').size(), 2);
+  EXPECT_EQ(split(read_file(outside / "pids"), ' ').size(), 2);
 
   const Json result = answer(search, 0);
   EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));

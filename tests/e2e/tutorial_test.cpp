@@ -46,8 +46,8 @@ TEST_F(Tutorial, EveryCommandPrintsWhatThePageShows) {
   use_real_index();
   reduces = true;
   variables["PATH"] = BUILD_DIR "/bin:" + variables["PATH"];
-  write("priority_sampling.py", read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py").value());
-  const auto lessons = lessons_in(read_file(SOURCE_DIR "/docs/tutorial.md").value());
+  write("priority_sampling.py", read_file(SOURCE_DIR "/workloads/regressions/priority_sampling.py"));
+  const auto lessons = lessons_in(read_file(SOURCE_DIR "/docs/tutorial.md"));
   ASSERT_GE(lessons.size(), 8);
   for (const auto& [line, shown] : lessons) {
     const Output output = run_captured({{"bash", "-c", "exec 2>&1; " + line}, variables, folder});

@@ -1,4 +1,4 @@
-// The CUDA path, with the index's CUDA builds of torch on virtual cards.
+// The CUDA path, with the index's CUDA builds of torch on virtual GPUs.
 
 #include "tests/support/examples.hpp"
 
@@ -10,7 +10,7 @@ using testing::StartsWith;
 
 class OnVirtualGpu : public Examples {
  protected:
-  [[nodiscard]] std::string software() const override { return "python=3.11,torch==2.5.1," + card; }
+  [[nodiscard]] std::string software() const override { return "python=3.11,torch==2.5.1," + gpu; }
 
   [[nodiscard]] Json run_job(int exit_code, Words options = {}, const Words& launcher = {"python"},
                              const Words& arguments = {}) const {
@@ -18,13 +18,13 @@ class OnVirtualGpu : public Examples {
     return Examples::run_job(exit_code, options, launcher, arguments);
   }
 
-  [[nodiscard]] Json bisect_cards(const std::string& good, const std::string& bad, int exit_code = 0) const {
+  [[nodiscard]] Json bisect_gpus(const std::string& good, const std::string& bad, int exit_code = 0) const {
     return answer({"--virtual", "--good", environment() + "," + good, "--bad", environment() + "," + bad,
                    "--", "python", "job.py"},
                   exit_code);
   }
 
-  std::string card = "gpu=a100";
+  std::string gpu = "gpu=a100";
 };
 
 class FullOnVirtualGpu : public OnVirtualGpu {
@@ -73,9 +73,9 @@ TEST_F(OnVirtualGpu, SeesMemoryOutsideTheAllocatorAndPinnedMemory) {
   EXPECT_EQ(gist_of(pinned), "leak at job.py:4, held by list 'kept'");
 }
 
-TEST_F(FullOnVirtualGpu, ACardThatIsTooSmallIsCapacity) {
+TEST_F(FullOnVirtualGpu, AGpuThatIsTooSmallIsCapacity) {
   take_job("gpu/large_model.py");
-  EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090")["outcome"], "capacity");
+  EXPECT_EQ(bisect_gpus("gpu=a100", "gpu=4090")["outcome"], "capacity");
   const Json peaks = run_job(0)["peaks"];
   EXPECT_GE(peaks["cuda.allocated"], 30 * 1024 * mib);
   EXPECT_LT(peaks["host.pss"], 2'000'000'000);
@@ -115,14 +115,14 @@ TEST_F(OnVirtualGpu, AnUnsupportedCallIsBroken) {
   EXPECT_THAT(result.value("reason", ""), HasSubstr("cufft"));
 }
 
-TEST_F(FullOnVirtualGpu, AnEndThatNeverUsesItsCardIsNoGoodEnd) {
+TEST_F(FullOnVirtualGpu, AnEndThatNeverUsesItsGpuIsNoGoodEnd) {
   write("job.py", R"(import os, torch
 kept = []
 for step in range(100):
     kept.append(torch.empty(250_000, device="cuda") if os.environ["USE"] == "1" else None)
 )");
-  EXPECT_THAT(bisect_cards("env.USE=0", "env.USE=1", 125)["reason"].get<std::string>(),
-              HasSubstr("the good end never used a GPU"));
+  EXPECT_THAT(bisect_gpus("env.USE=0", "env.USE=1", 125)["reason"].get<std::string>(),
+              HasSubstr("the good environment never used a GPU"));
 }
 
 TEST_F(FullOnVirtualGpu, ALoopThatWaitsOnAGuessIsStopped) {
@@ -133,7 +133,7 @@ TEST_F(FullOnVirtualGpu, ALoopThatWaitsOnAGuessIsStopped) {
 }
 
 TEST_F(FullOnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
-  card = "gpu=a100,gpus=2";
+  gpu = "gpu=a100,gpus=2";
   take_job("examples/main_rank_checkpoints.py");
   const Json finding =
       run_job(1, {}, {"torchrun", "--standalone", "--nproc-per-node", "{gpus}"})["findings"][0];
@@ -143,7 +143,7 @@ TEST_F(FullOnVirtualGpu, TheMainRankKeepsAModelEachEpoch) {
 }
 
 TEST_F(FullOnVirtualGpu, OneRankMeetsTheLongestBucket) {
-  card = "gpu=t4,gpus=2";
+  gpu = "gpu=t4,gpus=2";
   take_job("examples/length_buckets.py");
   const Json result = run_job(1, {}, torchrun, {"--longest", "12288"});
   EXPECT_EQ(result["verdict"], "oom");
@@ -167,12 +167,12 @@ TEST_F(FullOnVirtualGpu, TheOtherExamplesShowInDeviceMemory) {
   expect("returned_hidden_states.py", 0, "accumulation", "outputs = model(", "tuple 'all_preds");
 }
 
-TEST_F(FullOnVirtualGpu, AnOlderCardLacksFusedAttentionAndANewerOneIsNoAnswer) {
+TEST_F(OnVirtualGpu, AnOlderGpuLacksFusedAttentionAndANewerOneIsNoAnswer) {
   take_job("gpu/bf16_encoder.py");
-  const Json result = bisect_cards("gpu=a100", "gpu=t4");
+  const Json result = bisect_gpus("gpu=a100", "gpu=t4");
   EXPECT_EQ(result["outcome"], "predicted");
   EXPECT_THAT(culprits_in(result), ElementsAre("gpu a100 -> t4"));
-  EXPECT_EQ(bisect_cards("gpu=a100", "gpu=4090", 125)["outcome"], "inconclusive");
+  EXPECT_EQ(bisect_gpus("gpu=a100", "gpu=4090", 125)["outcome"], "inconclusive");
 }
 
 TEST_F(FullOnVirtualGpu, TheHeadlineCommand) {
@@ -189,14 +189,14 @@ TEST_F(FullOnVirtualGpu, TheHeadlineCommand) {
   EXPECT_THAT(result["not_tested"].get<Words>(), Contains("driver"));
 }
 
-// To a membisect that runs inside a virtual trial, the cards are real.
-TEST_F(OnVirtualGpu, CardsThatNvmlListsAreUsedAsRealOnes) {
+// To a membisect that runs inside a virtual trial, the GPUs are real.
+TEST_F(OnVirtualGpu, GpusThatNvmlListsAreUsedAsRealOnes) {
   take_job("gpu/direct_allocation.py");
   const std::string inner =
       BUILD_DIR "/bin/membisect run current,gpu=a100 --real --json --no-diagnose -- python job.py > \"$0\"";
   (void)membisect({"run", environment(), "--virtual", "--no-diagnose", "--keep-writes", outside, "--", "sh",
                    "-c", inner, outside / "inner.json"});
-  const Json result = Json::parse(read_file(outside / "inner.json").value());
+  const Json result = Json::parse(read_file(outside / "inner.json"));
   EXPECT_EQ(result["measured_on"], "gpu");
   EXPECT_EQ(result["environment"]["driver"], result["mapped"]["driver"]["version"]);
   EXPECT_EQ(result["findings"][0]["bytes_per_step"], 8 * mib);

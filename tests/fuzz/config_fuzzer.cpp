@@ -3,9 +3,9 @@
 
 #include <cassert>
 
-#include "harness/config/env_text.hpp"
-#include "harness/config/requirements_file.hpp"
-#include "harness/system/files.hpp"
+#include "harness/environments/spec/env_text.hpp"
+#include "harness/environments/spec/requirements_file.hpp"
+#include "harness/util/files.hpp"
 #include "model/errors.hpp"
 
 namespace {

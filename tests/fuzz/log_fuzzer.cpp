@@ -1,7 +1,7 @@
 #include <cassert>
 
+#include "harness/inspect/logs/log.hpp"
 #include "model/errors.hpp"
-#include "workloads/logs/log.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
   using namespace membisect;
@@ -12,9 +12,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
     const Inspection inspection = inspect_log(text, columns, mib);
     assert(!inspection.reason.empty());
     for (const Finding& finding : inspection.findings) assert(finding.bytes >= 0);
-    for (const LoggedCard& card : inspection.cards) {
-      for (std::size_t at = 1; at < card.used.size(); ++at)
-        assert(card.used[at].step > card.used[at - 1].step);
+    for (const LoggedGpu& gpu : inspection.gpus) {
+      for (std::size_t at = 1; at < gpu.used.size(); ++at) assert(gpu.used[at].step > gpu.used[at - 1].step);
     }
   } catch (const UsageError&) {
   }

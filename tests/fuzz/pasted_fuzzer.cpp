@@ -1,6 +1,6 @@
 #include <cassert>
 
-#include "harness/pasted/pasted.hpp"
+#include "harness/environments/pasted/pasted.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
 

@@ -6,9 +6,9 @@
 
 #include <fstream>
 
-#include "workloads/recording/contents.hpp"
-#include "workloads/recording/file.hpp"
-#include "workloads/recording/outline.hpp"
+#include "harness/injected/recording_format/contents.hpp"
+#include "harness/injected/recording_format/file.hpp"
+#include "harness/recordings/outline.hpp"
 
 namespace membisect::recording {
 namespace {

@@ -3,8 +3,8 @@
 #include <cassert>
 #include <set>
 
-#include "workloads/snapshot/judge_snapshot.hpp"
-#include "workloads/snapshot/replay_plan.hpp"
+#include "harness/inspect/snapshot/judge_snapshot.hpp"
+#include "harness/inspect/snapshot/replay_plan.hpp"
 
 namespace membisect::snapshot {
 

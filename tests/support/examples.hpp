@@ -24,7 +24,7 @@ class Examples : public RealTorch {
 
   /// "job.py:N" of the line with that text.
   [[nodiscard]] std::string line_with(const std::string& code) const {
-    const std::string source = read_file(folder / "job.py").value();
+    const std::string source = read_file(folder / "job.py");
     return fmt::format("job.py:{}", std::ranges::count(source.substr(0, source.find(code)), '\n') + 1);
   }
 

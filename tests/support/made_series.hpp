@@ -43,15 +43,15 @@ inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient
 
 inline Trial leaking(Bytes rate, std::int64_t steps = 100) { return made_trial(steps, climbing(rate)); }
 
-/// Gives each sample of the process those gauges on device 0, a card of `memory`.
-inline void add_card(ProcessSeries& process, Bytes memory,
-                     const std::function<DeviceSample(std::int64_t step)>& gauges,
-                     const std::string& uuid = "GPU-0") {
+/// Gives each sample of the process those gauges on device 0, a GPU of `memory`.
+inline void add_gpu(ProcessSeries& process, Bytes memory,
+                    const std::function<DeviceSample(std::int64_t step)>& gauges,
+                    const std::string& uuid = "GPU-0") {
   for (Sample& sample : process.samples) {
     DeviceSample device = gauges(sample.iteration);
     device.allocated_peak = std::max(device.allocated_peak, device.allocated);
     device.reserved_peak = device.reserved = std::max(device.reserved, device.allocated_peak);
-    process.cards[device.index] = {memory, uuid, "card of " + format_size(memory)};
+    process.gpus[device.index] = {memory, uuid, "GPU of " + format_size(memory)};
     sample.devices.push_back(device);
   }
 }

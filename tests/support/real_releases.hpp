@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/system/installation.hpp"
+#include "harness/util/installation.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace membisect {
@@ -10,7 +10,7 @@ class RealReleases : public Sandbox {
   RealReleases() { use_real_index(); }
 
   void take_job(const std::string& workload) {
-    write("job.py", read_file(SOURCE_DIR "/workloads/" + workload).value());
+    write("job.py", read_file(SOURCE_DIR "/workloads/" + workload));
   }
 };
 

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "harness/system/installation.hpp"
-#include "harness/system/interrupt.hpp"
+#include "harness/util/installation.hpp"
+#include "harness/util/interrupt.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -109,9 +109,10 @@ Words Rig::running() const {
   if (variables.contains("SLURM_CONF")) found.push_back(output_of({"squeue", "--noheader"}));
   if (variables.contains("CONTAINERS_CONF")) found.push_back(output_of({"podman", "ps", "--all", "--quiet"}));
   for (const auto& entry : fs::directory_iterator("/proc")) {
-    std::string words = read_file(entry.path() / "cmdline").value_or("");
+    std::string words = try_read_file(entry.path() / "cmdline").value_or("");
     std::ranges::replace(words, '\0', ' ');
-    const bool is_ours = contains(words + read_file(entry.path() / "environ").value_or(""), outside.string());
+    const bool is_ours =
+        contains(words + try_read_file(entry.path() / "environ").value_or(""), outside.string());
     const bool is_trial = contains(words, "/python job.py") || contains(words, "/python3 job.py");
     if (is_ours && (is_trial || contains(words, "membisect-worker"))) found.push_back(words);
   }

@@ -28,9 +28,11 @@ void Sandbox::write_job(const std::string& modules) const {
 }
 
 void Sandbox::use_real_index() {
-  const Settings own = inherited_environment();
+  const StringMap own = inherited_environment();
   variables.erase("UV_DEFAULT_INDEX");
   variables.insert(own.begin(), own.end());
+  // So that no later release, of a dependency either, can change what a test finds.
+  variables["UV_EXCLUDE_NEWER"] = "2026-12-29";
   // Downloads are shared between tests and runs; built environments are not.
   variables["UV_CACHE_DIR"] =
       own.contains("UV_CACHE_DIR") ? own.at("UV_CACHE_DIR") : BUILD_DIR "/tests/uv-cache";
@@ -62,15 +64,15 @@ Json Sandbox::bisect(const std::string& good, const std::string& bad, int exit_c
   return answer({"--good", good, "--bad", bad, "--", "python", "job.py"}, exit_code);
 }
 
-Settings Sandbox::snapshot(const fs::path& top) {
-  Settings files;
+StringMap Sandbox::snapshot(const fs::path& top) {
+  StringMap files;
   for (const auto& entry : fs::recursive_directory_iterator(top)) {
     if (is_within(entry.path(), top / ".membisect")) continue;
     const bool is_file = entry.is_regular_file() && !entry.is_symlink();
-    files[entry.path()] = !is_file
-                              ? ""
-                              : fmt::format("{} {}", entry.last_write_time().time_since_epoch().count(),
-                                            std::hash<std::string>{}(read_file(entry.path()).value_or("")));
+    files[entry.path()] =
+        !is_file ? ""
+                 : fmt::format("{} {}", entry.last_write_time().time_since_epoch().count(),
+                               std::hash<std::string>{}(read_file_if_exists(entry.path()).value_or("")));
   }
   return files;
 }

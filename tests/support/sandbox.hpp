@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/system/process.hpp"
+#include "harness/util/process.hpp"
 
 namespace membisect {
 
@@ -42,11 +42,11 @@ class Sandbox : public testing::Test {
   [[nodiscard]] Json bisect(const std::string& good, const std::string& bad, int exit_code = 0) const;
 
   /// Every file under a folder, with its time and content.
-  static Settings snapshot(const fs::path& top);
+  static StringMap snapshot(const fs::path& top);
 
   fs::path outside;
   fs::path folder;
-  Settings variables = inherited_environment();
+  EnvVars variables = inherited_environment();
   bool reduces = false;  // after a bisect, which takes time
 };
 

@@ -1,4 +1,4 @@
-"""Train a transformer encoder in bfloat16, for which cards before Ampere have no fused attention."""
+"""Train a transformer encoder in bfloat16, for which GPUs before Ampere have no fused attention."""
 
 import torch
 from torch import nn

@@ -143,7 +143,7 @@ def tensor_recipe(value: Any, torch: Any) -> str:
     if value.is_floating_point():
         options += ", requires_grad=True" if value.requires_grad else ""
         return f"torch.randn({', '.join(map(str, shape)) or '()'}{options})"
-    # Indices must stay in range, and a card is not asked: the virtual one would have to guess.
+    # Indices must stay in range, and a GPU is not asked: the virtual one would have to guess.
     is_readable = value.device.type == "cpu" and value.numel() > 0
     bound = max(0, int(value.max())) + 1 if is_readable else 1
     if bound > 100:  # the greatest may be somebody's number

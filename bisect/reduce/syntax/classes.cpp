@@ -19,7 +19,7 @@ bool is_inherited(const Node& node) {
 
 class Dissolver {
  public:
-  Dissolver(Node& program, Node dissolved, const Observation& seen)
+  Dissolver(Node& program, Node dissolved, const RuntimeTrace& seen)
       : program_(program), class_(std::move(dissolved)), seen_(seen) {
     walk(program_, [&](const Node& node) {
       if (node.is(Syntax::name) && node.scope != class_.id) taken_.insert(node.text);
@@ -49,9 +49,9 @@ class Dissolver {
   const std::string& name_for(const std::string& member) {
     if (names_.contains(member)) return names_.at(member);
     const std::size_t first = std::min(member.find_first_not_of('_'), member.size() - 1);
-    const std::string wish =
+    const std::string constraints =
         member.starts_with("__") ? member.substr(first, member.size() - 4) + "_of" : member.substr(first);
-    return names_[member] = claim_name(wish, taken_);
+    return names_[member] = claim_name(constraints, taken_);
   }
 
   void adopt(Node& member) {
@@ -130,7 +130,7 @@ class Dissolver {
 
   Node& program_;
   Node class_;
-  const Observation& seen_;
+  const RuntimeTrace& seen_;
   std::set<std::string> taken_;
   std::map<std::string, std::string> names_;  // the globals, by member
   std::set<std::string> properties_;
@@ -167,7 +167,7 @@ bool absorb_base(Node& program, int id) {
 
 }  // namespace
 
-Plan dissolve_classes(const Node& program, const Observation& seen) {
+Plan dissolve_classes(const Node& program, const RuntimeTrace& seen) {
   Plan plan;
   walk(program, [&](const Node& node) {
     if (!node.is(Syntax::class_)) return;

@@ -17,9 +17,9 @@ Edit unwrapping_of(const Node& statement, std::vector<std::size_t> blocks) {
   };
 }
 
-void add_unused(const Node& block, const Observation& seen, bool is_in_class, Batch& edits);
+void add_unused(const Node& block, const RuntimeTrace& seen, bool is_in_class, Batch& edits);
 
-void add_unused_beneath(const Node& node, const Observation& seen, Batch& edits) {
+void add_unused_beneath(const Node& node, const RuntimeTrace& seen, Batch& edits) {
   for (const Node& part : node.parts) {
     if (part.is(Syntax::block)) {
       add_unused(part, seen, node.is(Syntax::class_), edits);
@@ -29,7 +29,7 @@ void add_unused_beneath(const Node& node, const Observation& seen, Batch& edits)
   }
 }
 
-void add_unused(const Node& block, const Observation& seen, bool is_in_class, Batch& edits) {
+void add_unused(const Node& block, const RuntimeTrace& seen, bool is_in_class, Batch& edits) {
   const auto has_run = [&](const Node& part) { return part.is(Syntax::block) && seen.has_run(part); };
   for (const Node& statement : block.parts) {
     if (is_compiled(statement) || statement.is(Syntax::import_from, "__future__")) continue;
@@ -172,7 +172,7 @@ Edit removal_of(const Node& node) {
   return [id = node.id](Node& program) { return splice(program, id, {}); };
 }
 
-Plan drop_what_never_ran(const Node& program, const Observation& seen) {
+Plan drop_what_never_ran(const Node& program, const RuntimeTrace& seen) {
   Batch unused;
   add_unused(program, seen, false, unused);
   Node resolved = program;
@@ -184,7 +184,7 @@ Plan drop_what_never_ran(const Node& program, const Observation& seen) {
   return {{unused}};
 }
 
-Plan drop_annotations(const Node& program, const Observation& /*seen*/) {
+Plan drop_annotations(const Node& program, const RuntimeTrace& /*seen*/) {
   Batch edits;
   const auto clearing = [](std::size_t index) {
     return [index](Node& node) { return node[index] = {}, true; };
@@ -206,7 +206,7 @@ Plan drop_annotations(const Node& program, const Observation& /*seen*/) {
   return {{edits}};
 }
 
-Plan drop_bystanders(const Node& program, const Observation& /*seen*/) {
+Plan drop_bystanders(const Node& program, const RuntimeTrace& /*seen*/) {
   std::vector<const Node*> statements;
   list_backwards(program, statements);
   const Slice slice(program);
@@ -217,7 +217,7 @@ Plan drop_bystanders(const Node& program, const Observation& /*seen*/) {
   return {{edits}};
 }
 
-Plan drop_statements(const Node& program, const Observation& /*seen*/) {
+Plan drop_statements(const Node& program, const RuntimeTrace& /*seen*/) {
   std::vector<const Node*> statements;
   list_backwards(program, statements);
   Plan plan;
@@ -225,7 +225,7 @@ Plan drop_statements(const Node& program, const Observation& /*seen*/) {
   return plan;
 }
 
-Plan drop_statements_and_helpers(const Node& program, const Observation& /*seen*/) {
+Plan drop_statements_and_helpers(const Node& program, const RuntimeTrace& /*seen*/) {
   std::vector<const Node*> statements;
   list_backwards(program, statements);
   Plan plan{.orphans = Orphans::all};
@@ -235,7 +235,7 @@ Plan drop_statements_and_helpers(const Node& program, const Observation& /*seen*
   return plan;
 }
 
-Plan unwrap_blocks(const Node& program, const Observation& seen) {
+Plan unwrap_blocks(const Node& program, const RuntimeTrace& seen) {
   Plan plan;
   walk(program, [&](const Node& node) {
     if (node.is(Syntax::with) || node.is(Syntax::while_loop) || node.is(Syntax::branch))

@@ -60,7 +60,7 @@ std::vector<const Node*> operands_of(const Node& node) {
   return operands;
 }
 
-void add_hoistings(const Node& node, const Observation& seen, Plan& plan) {
+void add_hoistings(const Node& node, const RuntimeTrace& seen, Plan& plan) {
   const Value* whole = seen.value_of(node);
   if (whole == nullptr || node.is(Syntax::lambda)) return;
   const auto is_scalar = [](const Value& value) {
@@ -81,7 +81,7 @@ void add_hoistings(const Node& node, const Observation& seen, Plan& plan) {
 
 }  // namespace
 
-Plan drop_arguments(const Node& program, const Observation& /*seen*/) {
+Plan drop_arguments(const Node& program, const RuntimeTrace& /*seen*/) {
   Plan plan;
   walk(program, [&](const Node& node) {
     if (node.is(Syntax::parameter)) plan.add([id = node.id](Node& code) { return drop_parameter(code, id); });
@@ -104,7 +104,7 @@ Plan drop_arguments(const Node& program, const Observation& /*seen*/) {
   return plan;
 }
 
-Plan hoist_operands(const Node& program, const Observation& seen) {
+Plan hoist_operands(const Node& program, const RuntimeTrace& seen) {
   Plan plan;
   walk(program, [&](const Node& node) {
     if (node.is_expression()) add_hoistings(node, seen, plan);

@@ -157,7 +157,7 @@ bool inline_variable(Node& program, int target) {
 
 }  // namespace
 
-Plan inline_functions(const Node& program, const Observation& /*seen*/) {
+Plan inline_functions(const Node& program, const RuntimeTrace& /*seen*/) {
   Batch edits;
   walk(program, [&](const Node& node) {
     if (!node.is(Syntax::function, "def")) return;
@@ -169,7 +169,7 @@ Plan inline_functions(const Node& program, const Observation& /*seen*/) {
   return {{edits}};
 }
 
-Plan inline_variables(const Node& program, const Observation& /*seen*/) {
+Plan inline_variables(const Node& program, const RuntimeTrace& /*seen*/) {
   Plan plan{{{}}};
   walk(program, [&](const Node& node) {
     if (!node.is(Syntax::assignment)) return;
@@ -187,7 +187,7 @@ Plan inline_variables(const Node& program, const Observation& /*seen*/) {
   return plan;
 }
 
-Plan restore_names(const Node& program, const Observation& /*seen*/) {
+Plan restore_names(const Node& program, const RuntimeTrace& /*seen*/) {
   std::set<Variable> numbered;
   walk(program, [&](const Node& node) {
     const std::size_t last = node.text.find_last_not_of("0123456789");

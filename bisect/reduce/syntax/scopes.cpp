@@ -24,7 +24,7 @@ void divide(Node& node, const auto& outer, const auto& inner) {
   }
 }
 
-class Resolver {
+class NameBinder {
  public:
   Usages usages;
 
@@ -90,7 +90,7 @@ class Resolver {
 }  // namespace
 
 Usages resolve(Node& program) {
-  Resolver resolver;
+  NameBinder resolver;
   resolver.visit(program);
   return std::move(resolver.usages);
 }
@@ -104,9 +104,10 @@ std::set<std::string> unbound_in(const Usages& usages) {
   return names;
 }
 
-std::string claim_name(const std::string& wish, std::set<std::string>& taken) {
-  std::string name = wish;
-  for (int number = 2; !taken.insert(name).second; ++number) name = wish + "_" + std::to_string(number);
+std::string claim_name(const std::string& constraints, std::set<std::string>& taken) {
+  std::string name = constraints;
+  for (int number = 2; !taken.insert(name).second; ++number)
+    name = constraints + "_" + std::to_string(number);
   return name;
 }
 

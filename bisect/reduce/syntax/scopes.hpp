@@ -36,8 +36,8 @@ Usages resolve(Node& program);
 /// The globals that are read and never bound: built-in names, or mistakes.
 std::set<std::string> unbound_in(const Usages& usages);
 
-/// `wish`, with a number after it if it is taken. It is taken from then on.
-std::string claim_name(const std::string& wish, std::set<std::string>& taken);
+/// `request`, with a number after it if it is taken. It is taken from then on.
+std::string claim_name(const std::string& constraints, std::set<std::string>& taken);
 
 void rename(Node& code, const Variable& variable, const std::string& name);
 

@@ -33,7 +33,7 @@ Edit substitution_of(const Node& expression, const Value& value) {
   };
 }
 
-const Value* replaceable(const Node& node, const Observation& seen) {
+const Value* replaceable(const Node& node, const RuntimeTrace& seen) {
   const Value* value = node.is_expression() && !node.is(Syntax::constant) ? seen.value_of(node) : nullptr;
   return value != nullptr && value->recipe ? value : nullptr;
 }
@@ -51,7 +51,7 @@ bool is_setting(const Node& node, const Value& value) {
          });
 }
 
-void add_settings(const Node& node, const Observation& seen, Batch& edits) {
+void add_settings(const Node& node, const RuntimeTrace& seen, Batch& edits) {
   const Value* value = replaceable(node, seen);
   if (value != nullptr && is_setting(node, *value)) return edits.push_back(substitution_of(node, *value));
   for (const Node& part : node.parts) add_settings(part, seen, edits);
@@ -73,7 +73,7 @@ Edit counting_in_place_of(const Node& loop, const Node& item, std::int64_t count
 }
 
 /// For each variable, the innermost expressions around its reads that can be made up.
-void add_cuts(const Node& node, const Node* around, const Observation& seen,
+void add_cuts(const Node& node, const Node* around, const RuntimeTrace& seen,
               std::map<Variable, std::vector<const Node*>>& cuts) {
   if (!node.is_expression() && !node.is(Syntax::keyword) && !node.is(Syntax::starred)) around = nullptr;
   if (replaceable(node, seen) != nullptr && (!node.is(Syntax::name) || around == nullptr)) around = &node;
@@ -109,13 +109,13 @@ Edit change_of_number(const Node& constant, std::int64_t to) {
 
 }  // namespace
 
-Plan fold_constants(const Node& program, const Observation& seen) {
+Plan fold_constants(const Node& program, const RuntimeTrace& seen) {
   Batch edits;
   add_settings(program, seen, edits);
   return {{edits}};
 }
 
-Plan synthesize_variables(const Node& program, const Observation& seen) {
+Plan synthesize_variables(const Node& program, const RuntimeTrace& seen) {
   Plan plan{.orphans = Orphans::all};
   walk(program, [&](const Node& node) {
     const bool gives_value =
@@ -154,7 +154,7 @@ Plan synthesize_variables(const Node& program, const Observation& seen) {
   return plan;
 }
 
-Plan synthesize_operands(const Node& program, const Observation& seen) {
+Plan synthesize_operands(const Node& program, const RuntimeTrace& seen) {
   Plan plan{.orphans = Orphans::all};
   walk(program, [&](const Node& node) {
     if (node.is(Syntax::command, "")) return;
@@ -167,7 +167,7 @@ Plan synthesize_operands(const Node& program, const Observation& seen) {
   return plan;
 }
 
-Plan put_in_stand_ins(const Node& program, const Observation& /*seen*/) {
+Plan put_in_stand_ins(const Node& program, const RuntimeTrace& /*seen*/) {
   // Equal values may be compared with each other.
   std::map<std::string, Batch> by_value;
   walk(program, [&](const Node& node) {
@@ -178,7 +178,7 @@ Plan put_in_stand_ins(const Node& program, const Observation& /*seen*/) {
   return {{edits}};
 }
 
-Plan shrink_numbers(const Node& program, const Observation& /*seen*/) {
+Plan shrink_numbers(const Node& program, const RuntimeTrace& /*seen*/) {
   std::map<std::int64_t, std::vector<const Node*>, std::greater<>> places;
   walk(program, [&](const Node& node) {
     if (whole_number(node) > 1 && node.stand_in.empty()) places[whole_number(node)].push_back(&node);

@@ -1,0 +1,333 @@
+#include "bisect/driver/bisection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bisect/driver/attribution.hpp"
+#include "bisect/driver/culprit_finder.hpp"
+#include "bisect/driver/evidence.hpp"
+#include "bisect/driver/gpu_outcomes.hpp"
+#include "bisect/driver/short_trials.hpp"
+#include "bisect/driver/trial_specs.hpp"
+#include "harness/analysis/verdict/forecast.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/analysis/verdict/steering.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+/// Unwinds the bisect when one of its environments gives no measurement.
+struct BrokenEndpoint {
+  std::string why;
+};
+
+class Bisection {
+ public:
+  Bisection(const BisectOptions& options, EnvironmentSource& source, TrialRunner& runner, Progress& progress)
+      : options_(options),
+        source_(source),
+        runner_(runner),
+        progress_(progress),
+        focus_(options.focus()),
+        tracer_(source, runner, options.trial_spec, options.reuse()),
+        context_{options, source, runner, tracer_, result_, progress} {}
+
+  BisectResult run() {
+    const std::vector<ResolvedEnv> environments =
+        source_.resolve_endpoints({options_.good, options_.bad}, options_.gpus);
+    result_.good = environments[0];
+    result_.bad = environments[1];
+    try {
+      result_.conclusion = compare_and_search(first_trial_spec(options_.trial_spec));
+    } catch (const BrokenEndpoint& broken) {
+      result_.conclusion = {Outcome::inconclusive, broken.why};
+    }
+    diagnose_conclusion();
+    if (const std::string changed = runner_.changed_input(); !changed.empty()) {
+      result_.conclusion = {Outcome::inconclusive,
+                            changed +
+                                " changed while the trials ran, so they did not all run the same "
+                                "program; run the same command again"};
+    }
+    if (good_ && bad_) heed_dependency_files();
+    if (result_.bad.is_virtual && good_ && !good_->latest.series.used_virtual_gpu() &&
+        !bad_->latest.series.used_virtual_gpu()) {
+      result_.measured_on = "cpu";
+      result_.conclusion.reason += " (the program never used the GPU)";
+    } else if (result_.bad.is_virtual) {
+      limit_to_what_virtual_gpus_show(result_.conclusion, point_of(result_.good), point_of(result_.bad));
+    }
+    return finished();
+  }
+
+  BisectResult run_bad_endpoint() {
+    result_.bad = source_.resolve_endpoints({options_.bad}, options_.gpus)[0];
+    try {
+      bad_ = measure_endpoint(result_.bad, first_trial_spec(options_.trial_spec), "bad", options_.bad.label);
+      result_.conclusion = explain_alone(bad_->latest);
+    } catch (const BrokenEndpoint& broken) {
+      result_.conclusion = {Outcome::inconclusive, broken.why};
+    }
+    diagnose_conclusion();
+    return finished();
+  }
+
+ private:
+  /// The two sides that the answer's figures are of: the first culprit's, or else the environments.
+  [[nodiscard]] std::pair<const Tried*, const Tried*> named_sides() const {
+    if (const auto& culprits = result_.conclusion.culprits; !culprits.empty())
+      return {&trials_->tried.at(culprits[0].good_side), &trials_->tried.at(culprits[0].bad_side)};
+    return {good_ ? &*good_ : nullptr, bad_ ? &*bad_ : nullptr};
+  }
+
+  /// `rev` changes the source alone, though the user may expect it to bring that revision's packages.
+  void heed_dependency_files() {
+    const GitRepository* repository = source_.repository();
+    const auto factors = differing_factors(point_of(result_.good), point_of(result_.bad));
+    if (repository == nullptr || std::ranges::any_of(factors, is_package_factor)) return;
+    const auto files = repository->changed_dependency_files(result_.good.rev, result_.bad.rev);
+    if (files.empty()) return;
+    Conclusion& conclusion = result_.conclusion;
+    if (conclusion.outcome == Outcome::no_difference) conclusion.outcome = Outcome::inconclusive;
+    conclusion.reason += fmt::format(
+        "; {} changed between the two revisions, but both ran with the same packages, so name each "
+        "environment's own "
+        "in its ENV to test those",
+        join(files));
+  }
+
+  BisectResult finished() {
+    const auto [good, bad] = named_sides();
+    for (const auto& [name, side] : {std::pair("bad", bad), std::pair("good", good)}) {
+      if (side == nullptr) continue;
+      std::ranges::move(curves_of(side->latest, result_.finding ? &*result_.finding : nullptr, name),
+                        std::back_inserter(result_.curves));
+    }
+    result_.repro_case = repro_case();
+    result_.diagnostic_runs = tracer_.runs();
+    result_.seconds = monotonic_seconds() - started_;
+    return result_;
+  }
+
+  Conclusion explain_alone(const Trial& bad) {
+    trial_spec_ = trial_spec_like(bad, first_trial_spec(options_.trial_spec));
+    const Judgement judgement = judge(bad, {.step_loop = focus_.step_loop});
+    result_.steps = judgement.steps;
+    for (const Finding& finding : judgement.findings) {
+      const bool may_be_bounded = finding.shape && !finding.is_climbing() && finding.shape != Shape::sawtooth;
+      if (may_be_bounded || focus_.metric.value_or(finding.metric) != finding.metric) continue;
+      result_.finding = finding;
+      return {Outcome::workload, "the program shows " + describe_one(finding)};
+    }
+    return {Outcome::inconclusive, "there is no growth to reproduce: " + judgement.reason};
+  }
+
+  [[nodiscard]] std::optional<ReproCase> repro_case() const {
+    const Outcome outcome = result_.conclusion.outcome;
+    if (!result_.finding || outcome == Outcome::inconclusive || outcome == Outcome::reversed)
+      return std::nullopt;
+    const auto [good, bad] = named_sides();
+    ReproCase repro_case{*result_.finding, {bad->environment, bad->latest}, std::nullopt, trial_spec_};
+    if (outcome == Outcome::workload || outcome == Outcome::capacity) return repro_case;
+    repro_case.good = {good->environment, good->latest};
+    if (brief_) shorten(repro_case, *brief_, focus_);
+    return repro_case;
+  }
+
+  void diagnose(Finding& finding, const Tried& bad, const Tried* good) {
+    if (!options_.diagnose) return;
+    const auto baseline = good != nullptr ? std::optional(good->measured()) : std::nullopt;
+    tracer_.diagnose(finding, bad.measured(), baseline ? &*baseline : nullptr);
+  }
+
+  void diagnose_conclusion() {
+    Conclusion& conclusion = result_.conclusion;
+    if (!result_.finding || conclusion.outcome == Outcome::inconclusive ||
+        conclusion.outcome == Outcome::reversed || conclusion.outcome == Outcome::capacity)
+      return;
+    if (!conclusion.culprits.empty()) result_.finding = conclusion.culprits[0].finding;
+    const auto [good, bad] = named_sides();
+    diagnose(*result_.finding, *bad, conclusion.outcome == Outcome::workload ? nullptr : good);
+    result_.sites = tracer_.sites();
+    for (Culprit& change : conclusion.culprits.empty() ? conclusion.suspects : conclusion.culprits) {
+      if (change.group == 1) change.finding = *result_.finding;
+    }
+  }
+
+  [[nodiscard]] TrialRequest end(const ResolvedEnv& environment, const TrialSpec& trial_spec,
+                                 const std::string& side, const std::string& label) const {
+    return {environment, trial_spec, options_.reuse(), fmt::format("the {} environment, {}", side, label)};
+  }
+
+  Tried measure_endpoint(const ResolvedEnv& environment, const TrialSpec& trial_spec, const std::string& side,
+                         const std::string& label) {
+    return take_endpoint(runner_.run_endpoints({end(environment, trial_spec, side, label)})[0], environment,
+                         side, label);
+  }
+
+  Tried take_endpoint(const TrialResult& measured, const ResolvedEnv& environment, const std::string& side,
+                      const std::string& label) {
+    const Trial& trial = measured.trial;
+    const auto guess = steering_guess_in(trial.series);
+    const bool ran = is_usable(trial);
+    if (result_.measured_on == "cpu") result_.measured_on = trial.series.measured_on();
+    add_evidence(result_, {label, ran ? side + " end" : "skipped", figures_in(trial, focus_.step_loop)},
+                 &measured, progress_);
+    if (ran) {
+      result_.peaks[side] = judge(trial).peaks;
+      return {environment, label, trial, {trial}, side + " end"};
+    }
+    result_.log_tail = trial.log_tail;
+    result_.log = trial.log;
+    throw BrokenEndpoint{
+        guess ? fmt::format("at the {} environment ({}), {}", side, label, *guess)
+              : fmt::format("the {} environment ({}) did not run: {}", side, label, trial.problem)};
+  }
+
+  void measure_endpoints(const TrialSpec& first) {
+    // Unless the user says how much to watch, the good environment must wait for the bad one to show it.
+    std::vector<TrialRequest> wanted{end(result_.bad, first, "bad", options_.bad.label)};
+    if (first.steps && !first.duration)
+      wanted.push_back(end(result_.good, first, "good", options_.good.label));
+    const std::vector<TrialResult> measured = runner_.run_endpoints(wanted);
+    bad_ = take_endpoint(measured[0], result_.bad, "bad", options_.bad.label);
+    trial_spec_ = trial_spec_like(bad_->latest, first);
+    result_.steps = judge(bad_->latest, {.step_loop = focus_.step_loop}).steps;
+    good_ = measured.size() > 1 ? take_endpoint(measured[1], result_.good, "good", options_.good.label)
+                                : measure_endpoint(result_.good, trial_spec_, "good", options_.good.label);
+    trials_.emplace(context_, trial_spec_);
+  }
+
+  Conclusion compare_and_search(TrialSpec first) {
+    measure_endpoints(first);
+    if (const auto shortage = shortage_on_bad_gpu(good_->latest, bad_->latest);
+        shortage && !result_.bad.hardware.empty()) {
+      Tried moved = bad_endpoint_on_good_gpu();
+      if (!find_signature(good_->latest, moved.latest, focus_))
+        return lack_of_capacity(*shortage, moved.environment);
+      bad_ = std::move(moved);
+    }
+    if (const auto between =
+            options_.search.scans ? CulpritFinder(context_, *trials_).scan(*good_, *bad_) : std::nullopt) {
+      progress_.note("the bad environment is no worse than the good one, but a release between them is");
+      bad_ = between;
+    }
+    const Comparison comparison = trials_->compare(*good_, *bad_, compare_endpoints);
+    if (const auto* difference = std::get_if<Difference>(&comparison)) return search(difference->signature);
+    if (const auto* settled = std::get_if<Settled>(&comparison)) {
+      result_.finding = settled->finding;
+      const Outcome outcome = settled->conclusion.outcome;
+      const bool may_mask =
+          settled->finding && (outcome == Outcome::workload || outcome == Outcome::reversed);
+      return (may_mask ? search_masked_leak() : std::nullopt).value_or(settled->conclusion);
+    }
+    progress_.note("both environments may still have been loading their data; watching them for longer");
+    first.duration = longest_watch;
+    first.until_settled = false;
+    return compare_and_search(first);
+  }
+
+  /// A leak that was mended can hide a new one in the sum.
+  std::optional<Conclusion> search_masked_leak() {
+    const std::vector<Growth> growths = growths_in(bad_->latest.series, focus_.step_loop);
+    const auto leak = std::ranges::find_if(growths, [&](const Growth& growth) {
+      const Finding& finding = growth.finding;
+      return finding.is_climbing() && finding.bytes >= mib &&
+             focus_.metric.value_or(finding.metric) == finding.metric;
+    });
+    const auto locus =
+        leak == growths.end() ? std::nullopt : new_leak_between(*good_, *bad_, leak->finding, *trials_);
+    if (!locus) return std::nullopt;
+    if (locus->holder.empty())
+      return search({.finding = leak->finding, .leak = *leak, .bad_level = leak->rate, .locus = locus});
+    return Conclusion{Outcome::inconclusive,
+                      fmt::format("both environments grow at {}, but only at the bad environment does {} "
+                                  "hold it, so one leak may have taken "
+                                  "the place of another; bisect from an environment that does not grow",
+                                  locus->site, locus->holder)};
+  }
+
+  Conclusion search(Signature signature) {
+    Finding& finding = result_.finding.emplace(signature.finding);
+    if (bad_->latest.ending != Ending::oom && finding.is_climbing())
+      finding.forecast = forecast_for(finding, {finding}, bad_->latest.series);
+    if (!options_.searches) return {Outcome::found, "the bad environment shows " + describe_one(finding)};
+    if (differing_factors(point_of(good_->environment), point_of(bad_->environment)).size() >=
+        least_factors_for_hint) {
+      Finding hint = finding;
+      diagnose(hint, *bad_, &*good_);
+      finding.callee = hint.callee;
+    }
+    brief_ = search_with_short_trials(signature, *good_, *bad_, *trials_, context_);
+    Conclusion first =
+        brief_ ? brief_->conclusion : CulpritFinder(context_, *trials_).run(signature, *good_, *bad_);
+    restate_findings(first, *trials_);
+    if (signature.locus) return first;
+    signature.locus = locus_missed_by(first, *bad_, *trials_);
+    if (!signature.locus) return first;
+    progress_.note("that boundary's growth is not at the bad environment's place; searching again for " +
+                   signature.locus->site);
+    brief_.reset();
+    Conclusion second = CulpritFinder(context_, *trials_).run(signature, *good_, *bad_);
+    restate_findings(second, *trials_);
+    return better_answer(std::move(first), std::move(second), *signature.locus, *trials_);
+  }
+
+  /// An OOM hides what the bad environment's software needs. The good environment's GPU has room to show it.
+  Tried bad_endpoint_on_good_gpu() {
+    ResolvedEnv moved = result_.bad;
+    moved.hardware["gpu"] = result_.good.hardware["gpu"];
+    if (!source_.placement().check(moved.hardware))
+      assign(moved.hardware, "driver", value_in(result_.good.hardware, "driver"));
+    if (const auto fits = source_.placement().check(contents_of(moved)); !fits) {
+      throw BrokenEndpoint{
+          "the bad environment's GPU is too small for either environment, and the bad environment cannot "
+          "move to the other: " +
+          fits.error().why};
+    }
+    if (point_of(moved) == point_of(result_.good)) return *good_;
+    return measure_endpoint(moved, trial_spec_, "bad",
+                            options_.bad.label + " on the " + moved.hardware["gpu"]);
+  }
+
+  Conclusion lack_of_capacity(const Shortage& shortage, const ResolvedEnv& moved) {
+    result_.finding = shortage.finding;
+    Conclusion conclusion{Outcome::capacity, shortage.reason};
+    for (const std::string& factor : differing_factors(point_of(result_.good), point_of(moved))) {
+      if (!is_package_factor(factor) || source_.roots().contains(factor))
+        conclusion.cleared.push_back(factor);
+    }
+    return conclusion;
+  }
+
+  const BisectOptions& options_;
+  EnvironmentSource& source_;
+  TrialRunner& runner_;
+  Progress& progress_;
+  Focus focus_;
+  AllocationTracer tracer_;
+  BisectResult result_;
+  SearchContext context_;
+  Seconds started_ = monotonic_seconds();
+  TrialSpec trial_spec_;
+  std::optional<Tried> good_;
+  std::optional<Tried> bad_;  // on the good environment's GPU, if its own is too small to show what it needs
+  std::optional<SearchDriver> trials_;  // whole ones
+  std::optional<ShortTrialAnswer> brief_;
+};
+
+}  // namespace
+
+BisectResult bisect(const BisectOptions& options, EnvironmentSource& source, TrialRunner& runner,
+                    Progress& progress) {
+  return Bisection(options, source, runner, progress).run();
+}
+
+BisectResult examine_bad_endpoint(const BisectOptions& options, EnvironmentSource& source,
+                                  TrialRunner& runner, Progress& progress) {
+  return Bisection(options, source, runner, progress).run_bad_endpoint();
+}
+
+}  // namespace membisect

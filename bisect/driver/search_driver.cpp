@@ -1,0 +1,266 @@
+#include "bisect/driver/search_driver.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bisect/driver/evidence.hpp"
+#include "bisect/search/locus.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/analysis/verdict/steering.hpp"
+#include "harness/util/interrupt.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+// A fault that shows in half of the runs hides from so many once in a thousand times.
+constexpr int flaky_runs = 10;
+
+/// What the search will ask after this trial, whichever way it goes.
+std::vector<Request> requests_after(const Question& question, const SearchSpace& space,
+                                    std::vector<Answer> history) {
+  std::vector<Request> requests;
+  history.emplace_back();
+  for (const Observation* end : {&space.good, &space.bad}) {
+    history.back() = {question, {question.request.target, end->result, end->bytes}};
+    const auto step = membisect::advance(space, history);
+    if (const auto* next = std::get_if<NextTrial>(&step)) requests.push_back(next->question.request);
+  }
+  return requests;
+}
+
+}  // namespace
+
+bool is_usable(const Trial& trial) {
+  return is_measurement(trial.ending) && !steering_guess_in(trial.series);
+}
+
+SearchDriver::SearchDriver(const SearchContext& context, TrialSpec trial_spec)
+    : good_label(context.options.good.label),
+      options_(context.options),
+      trial_spec_(std::move(trial_spec)),
+      source_(context.source),
+      runner_(context.runner),
+      tracer_(context.tracer),
+      result_(context.result),
+      progress_(context.progress) {
+  trial_spec_.trusts_guesses = true;
+}
+
+Comparison SearchDriver::compare(Tried& good, Tried& bad, Comparison (*weigh)(const Sides&, const Focus&)) {
+  while (true) {
+    const Sides sides{good.runs, bad.runs, good.can_repeat && bad.can_repeat};
+    Comparison comparison = weigh(sides, focus());
+    if (const auto* difference = std::get_if<Difference>(&comparison)) bad.latest = bad.runs[difference->run];
+    const auto* again = std::get_if<RunAgain>(&comparison);
+    if (again == nullptr) return comparison;
+    std::vector<Tried*> behind;
+    std::vector<TrialRequest> wanted;
+    for (Tried* side : {&bad, &good}) {
+      if (std::ssize(side->runs) > sides.runs()) continue;
+      behind.push_back(side);
+      wanted.push_back(
+          {side->environment, trial_spec_, options_.reuse(), side->label + ", again", sides.runs()});
+    }
+    const auto measured = runner_.run_all(wanted);
+    for (std::size_t at = 0; at < behind.size(); ++at) {
+      Tried& side = *behind[at];
+      const auto* ran = result_in(measured[at]);
+      side.can_repeat = ran != nullptr && is_usable(ran->trial);
+      if (side.can_repeat) side.runs.push_back(ran->trial);
+      add_evidence(result_,
+                   {.environment = wanted[at].label,
+                    .result = side.can_repeat ? side.role : "skipped",
+                    .detail = ran != nullptr ? figures_in(ran->trial, options_.trial_spec.step_loop)
+                                             : measured[at].error().why,
+                    .why = again->why},
+                   ran, progress_);
+    }
+  }
+}
+
+/// One of the two builds is wasted, so both must fit into the time of the trial.
+bool SearchDriver::is_worth_building_ahead(const SearchSpace& space) const {
+  return last_build_ > 0 && last_run_ > 2 * last_build_ && !space.environment_for;
+}
+
+Conclusion SearchDriver::search(const Signature& signature, SearchSpace space) {
+  progress_.note("following " + describe_one(signature.finding));
+  for (Observation* end : {&space.good, &space.bad})
+    end->bytes = classify_side(signature, tried.at(end->point)).bytes;
+  std::vector<Answer> history;
+  auto step = membisect::advance(space, history);
+  for (; std::holds_alternative<NextTrial>(step); step = membisect::advance(space, history)) {
+    const NextTrial& next = std::get<NextTrial>(step);
+    if (!history.empty()) result_.evidence.back().leaves = next.open;
+    if (options_.search.explains) progress_.note(fmt::format("  open: {}\n  next: {}", next.open, next.why));
+    std::vector<Question> questions = next.alongside;
+    questions.insert(questions.begin(), next.question);
+    const auto ahead = is_worth_building_ahead(space) ? requests_after(next.question, space, history)
+                                                      : std::vector<Request>{};
+    const bool trusted_one_run = !signature.is_flaky && !has_seen_flakiness_;
+    for (const Run& ran : run(questions, space, next.remaining, ahead))
+      history.push_back(
+          {ran.question, observe(ran, signature, space,
+                                 ran.question == next.question ? next.why : "confirms the bad side")});
+    if (trusted_one_run && has_seen_flakiness_) {
+      progress_.note("it shows in only some runs, so the good answers so far are in doubt; searching again");
+      history.clear();
+    }
+  }
+  auto& conclusion = std::get<Conclusion>(step);
+  if (signature.is_flaky || has_seen_flakiness_)
+    conclusion.reason += fmt::format("; it shows in only some runs, so a good answer took {}", flaky_runs);
+  for (auto* changes : {&conclusion.culprits, &conclusion.suspects}) {
+    for (Culprit& change : *changes) change.finding = signature.finding;
+  }
+  return conclusion;
+}
+
+std::vector<SearchDriver::Run> SearchDriver::run(const std::vector<Question>& questions,
+                                                 const SearchSpace& space, int remaining,
+                                                 const std::vector<Request>& next) {
+  std::vector<Run> runs;
+  std::vector<TrialRequest> wanted;
+  std::vector<std::size_t> places;
+  for (const Question& question : questions) {
+    Run& ran = runs.emplace_back(Run{question, label_of(question.request.target, space, good_label)});
+    const auto resolved = space.environment_for
+                              ? Expected<ResolvedEnv>(space.environment_for(question.request))
+                              : source_.resolve(question.request);
+    if (!resolved) {
+      ran.measured = failed("it cannot be had:\n" + resolved.error().why);
+      continue;
+    }
+    ran.environment = *resolved;
+    const Point point = point_of(*ran.environment);
+    ran.name = label_of(point, space, good_label) + (question.confirming ? ", to confirm" : "");
+    ran.is_new = question.confirming || !tried.contains(point);
+    if (!ran.is_new) {
+      ran.measured = TrialResult{tried.at(point).latest, true};
+      continue;
+    }
+    places.push_back(runs.size() - 1);
+    wanted.push_back({*ran.environment, trial_spec_,
+                      options_.fresh || question.confirming ? Reuse::never : Reuse::always,
+                      fmt::format("{} (about {} left)", ran.name,
+                                  counted(std::max<long long>(1, remaining - std::ssize(wanted)), "trial"))});
+  }
+  for (const Request& request : next) {
+    if (const auto environment = source_.resolve(request))
+      wanted.push_back({.environment = *environment,
+                        .label = label_of(point_of(*environment), space, good_label) + ", in case it is next",
+                        .is_prefetch = true});
+  }
+  const bool times_a_build =
+      wanted.size() == 1 && places.size() == 1 && !source_.is_built(wanted[0].environment);
+  const Seconds started = monotonic_seconds();
+  auto measured = runner_.run_all(wanted);
+  for (std::size_t at = 0; at < places.size(); ++at) {
+    const Run& ran = runs[places[at]];
+    const auto* done = result_in(runs[places[at]].measured = std::move(measured[at]));
+    if (done == nullptr) continue;
+    const Point point = point_of(*ran.environment);
+    Tried& side =
+        tried.try_emplace(point, Tried{*ran.environment, label_of(point, space, good_label)}).first->second;
+    side.latest = done->trial;
+    if (is_usable(done->trial)) side.runs.push_back(done->trial);
+    if (done->cached) continue;
+    last_run_ = done->trial.seconds;
+    if (times_a_build) last_build_ = monotonic_seconds() - started - last_run_;
+  }
+  return runs;
+}
+
+std::optional<Diagnosis> SearchDriver::survey(const Finding& like, const Tried& side) {
+  return options_.diagnose ? tracer_.survey(like, side.measured()) : std::nullopt;
+}
+
+std::optional<Signature> SearchDriver::signature_between(const Finding& known, const Point& good,
+                                                         const Point& bad) const {
+  const Trial& lower = tried.at(good).latest;
+  const Trial& upper = tried.at(bad).latest;
+  if (!is_usable(lower) || !is_usable(upper)) return std::nullopt;
+  return signature_like(known, lower, upper, options_.trial_spec.step_loop);
+}
+
+Classification SearchDriver::classify_side(const Signature& signature, const Tried& side) {
+  Classification whole = classify(signature, side.latest);
+  if (!signature.locus || !whole.is_measured) return whole;
+  const auto diagnosis = survey(signature.finding, side);
+  if (!diagnosis) return {.detail = "a second run did not show at which lines its memory is"};
+  return classify_at(*signature.locus, bytes_at(*signature.locus, *diagnosis));
+}
+
+Observation SearchDriver::observe(const Run& ran, const Signature& signature, const SearchSpace& space,
+                                  const std::string& why) {
+  const auto known = ran.environment ? tried.find(point_of(*ran.environment)) : tried.end();
+  const bool was_good = known != tried.end() && known->second.was_good;
+  Observation seen = observe_once(ran, signature, why);
+  if (was_good && ran.is_new && seen.result == Result::bad) has_seen_flakiness_ = true;
+  if (seen.result != Result::good) return seen;
+  const Tried& side = tried.at(seen.point);
+  int runs = ran.question.confirming ? affordable_runs(side.latest.seconds, 10, 6) : 1;
+  if (signature.is_flaky || has_seen_flakiness_)
+    runs = ran.is_new ? flaky_runs : flaky_runs + 1 - static_cast<int>(side.runs.size());
+  for (; runs > 1; --runs) {
+    Observation again = observe_once(run({{ran.question.request, true}}, space, runs).at(0), signature,
+                                     "a fault may not show in every run");
+    if (again.result == Result::good) continue;
+    has_seen_flakiness_ = has_seen_flakiness_ || again.result == Result::bad;
+    return again;
+  }
+  return seen;
+}
+
+Observation SearchDriver::observe_once(const Run& ran, const Signature& signature, const std::string& why) {
+  const Point point = ran.environment ? point_of(*ran.environment) : ran.question.request.target;
+  const auto* measured = result_in(ran.measured);
+  Classification seen;
+  if (measured != nullptr) {
+    Tried& side = tried.at(point);
+    side.latest = measured->trial;
+    if (signature.locus && ran.question.confirming) tracer_.forget(side.environment);
+    seen = classify_side(signature, side);
+    side.was_good = seen.result == Result::good;
+  } else {
+    seen.detail = ran.measured.error().why;
+  }
+  if (measured != nullptr && measured->trial.ending == Ending::crash)
+    seen.detail += ": " + last_lines(measured->trial.log_tail, 1);
+  if (ran.is_new || signature.locus)
+    add_evidence(result_,
+                 {.environment = ran.name,
+                  .result = std::string(name_of(seen.result)),
+                  .detail = seen.detail,
+                  .why = why},
+                 ran.is_new ? measured : nullptr, progress_);
+  return {point, seen.result, seen.bytes};
+}
+
+Result SearchDriver::observe_as_no_worse(const Run& ran) {
+  const auto* measured = result_in(ran.measured);
+  const Judgement judgement = measured != nullptr
+                                  ? judge(measured->trial, {.step_loop = trial_spec_.step_loop})
+                                  : Judgement{.reason = ran.measured.error().why};
+  const Result result = judgement.verdict == Verdict::flat || judgement.verdict == Verdict::grows
+                            ? Result::good
+                            : Result::skipped;
+  if (ran.is_new) {
+    add_evidence(
+        result_,
+        {ran.name, std::string(name_of(result)),
+         measured != nullptr ? figures_in(measured->trial, trial_spec_.step_loop) : judgement.reason},
+        measured, progress_);
+  }
+  return result;
+}
+
+Observation SearchDriver::try_out(const Request& request, const Signature& signature,
+                                  const SearchSpace& space, const std::string& why) {
+  if (options_.search.explains) progress_.note("  next: " + why);
+  return observe(run({{request}}, space, 1).at(0), signature, space, why);
+}
+
+}  // namespace membisect

@@ -1,0 +1,108 @@
+#pragma once
+
+#include "bisect/driver/bisection.hpp"
+#include "bisect/search/comparison.hpp"
+#include "harness/trials/allocation_tracer.hpp"
+
+namespace membisect {
+
+/// Null when the trial could not be run.
+inline const TrialResult* result_in(const Expected<TrialResult>& result) {
+  return result ? &*result : nullptr;
+}
+
+/// Whether its figures can be compared with another trial's.
+bool is_usable(const Trial& trial);
+
+/// What a search runs with, and where its evidence goes.
+struct SearchContext {
+  const BisectOptions& options;
+  EnvironmentSource& source;
+  TrialRunner& runner;
+  AllocationTracer& tracer;
+  BisectResult& result;
+  Progress& progress;
+};
+
+/// An environment, and its trials so far.
+struct Tried {
+  ResolvedEnv environment;
+  std::string label;
+  Trial latest;
+  std::vector<Trial> runs;      // those that are measurements
+  std::string role = "repeat";  // in the evidence, when it is run again
+  bool was_good = false;
+  bool can_repeat = true;
+
+  [[nodiscard]] MeasuredEnv measured() const { return {environment, latest, label}; }
+};
+
+/// Runs the trials that searches ask for, and keeps their evidence.
+class SearchDriver {
+ public:
+  /// `limits` are those of every trial.
+  SearchDriver(const SearchContext& context, TrialSpec trial_spec);
+
+  [[nodiscard]] const TrialSpec& trial_spec() const { return trial_spec_; }
+  [[nodiscard]] Focus focus() const { return options_.focus(); }
+
+  void add(const Tried& end) { tried.insert_or_assign(point_of(end.environment), end); }
+
+  /// Runs two sides again for as long as `weigh` asks for it. If the bad one is worse, its latest trial shows
+  /// that.
+  Comparison compare(Tried& good, Tried& bad, Comparison (*weigh)(const Sides&, const Focus&));
+
+  Conclusion search(const Signature& signature, SearchSpace space);
+
+  /// What came of a question, before it is held against a signature.
+  struct Run {
+    Question question;
+    std::string name;
+    std::optional<ResolvedEnv> environment;
+    Expected<TrialResult> measured;
+    bool is_new = true;  // else the evidence has it already
+  };
+
+  /// Side by side. `next` may be built meanwhile.
+  std::vector<Run> run(const std::vector<Question>& questions, const SearchSpace& space, int remaining,
+                       const std::vector<Request>& next = {});
+
+  /// Runs it again while it is good and a fault may have been missed.
+  Observation observe(const Run& ran, const Signature& signature, const SearchSpace& space,
+                      const std::string& why);
+
+  /// For a trial in which no signature sets it apart from the good environment: good, if it ran.
+  Result observe_as_no_worse(const Run& ran);
+
+  /// One trial outside a search.
+  Observation try_out(const Request& request, const Signature& signature, const SearchSpace& space,
+                      const std::string& why);
+
+  /// How two points that were tried differ in the way of that finding.
+  [[nodiscard]] std::optional<Signature> signature_between(const Finding& known, const Point& good,
+                                                           const Point& bad) const;
+
+  /// As AllocationTracer::survey, unless the user wants no diagnosis.
+  std::optional<Diagnosis> survey(const Finding& like, const Tried& side);
+
+  std::map<Point, Tried> tried;
+  std::string good_label;
+
+ private:
+  Observation observe_once(const Run& ran, const Signature& signature, const std::string& why);
+  Classification classify_side(const Signature& signature, const Tried& side);
+  [[nodiscard]] bool is_worth_building_ahead(const SearchSpace& space) const;
+
+  const BisectOptions& options_;
+  TrialSpec trial_spec_;
+  EnvironmentSource& source_;
+  TrialRunner& runner_;
+  AllocationTracer& tracer_;
+  BisectResult& result_;
+  Progress& progress_;
+  Seconds last_run_ = 0;
+  Seconds last_build_ = 0;
+  bool has_seen_flakiness_ = false;
+};
+
+}  // namespace membisect

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "model/environment.hpp"
+
+namespace membisect {
+
+/// How far a search goes, and what it tells on the way.
+struct SearchOptions {
+  bool scans = false;
+  bool commits = false;
+  bool tries_newest = true;
+  bool explains = false;
+  StringMap repositories;  // by factor
+};
+
+}  // namespace membisect

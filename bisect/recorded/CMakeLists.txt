@@ -1,2 +1,0 @@
-target_sources(bisect_reduce PRIVATE shrink_recording.cpp)
-target_link_libraries(bisect_reduce PRIVATE workloads_sketch)

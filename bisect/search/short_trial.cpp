@@ -1,0 +1,67 @@
+#include "bisect/search/short_trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/analysis/series/series_format.hpp"
+
+namespace membisect {
+namespace {
+
+constexpr std::int64_t fewest_short_steps = 8;
+constexpr Seconds least_saving = 3;
+
+// The reducer works on the opening too, and needs room to lower numbers.
+constexpr Bytes least_short_growth = 4 * mib;
+
+/// As if it had been asked for that many steps.
+std::optional<Trial> stopped_after(const Trial& trial, const std::string& loop, std::int64_t steps) {
+  const auto run = step_loop(trial.series, loop);
+  if (!run) return std::nullopt;
+  const auto last = std::ranges::lower_bound(run->samples, steps, {}, &Sample::iteration);
+  if (last == run->samples.end()) return std::nullopt;
+  Trial stopped = trial;
+  stopped.ending = Ending::steps;
+  stopped.problem.clear();
+  stopped.seconds -= run->samples.back()->time - (*last)->time;
+  cut_series(stopped.series, (*last)->time);
+  return stopped;
+}
+
+bool shows_the_same(const Signature& part, const Signature& whole) {
+  const auto subject = [](const Finding& one) {
+    return std::tie(one.kind, one.metric, one.step, one.process);
+  };
+  const double slack = (whole.bad_level - whole.good_level) / 20;
+  return subject(part.finding) == subject(whole.finding) &&
+         std::abs(part.bad_level - whole.bad_level) <= slack &&
+         std::abs(part.good_level - whole.good_level) <= slack;
+}
+
+}  // namespace
+
+std::optional<ShortTrial> find_short_trial(const Signature& whole, const Trial& good, const Trial& bad,
+                                           const Focus& focus) {
+  const auto run = step_loop(bad.series, whole.finding.step.empty() ? focus.step_loop : whole.finding.step);
+  if (!run) return std::nullopt;
+  const std::string loop = run->loop->identity();
+  bool half_showed_it = false;
+  for (std::int64_t steps = fewest_short_steps;; steps *= 2) {
+    auto brief_good = stopped_after(good, loop, steps);
+    auto brief_bad = stopped_after(bad, loop, steps);
+    if (!brief_good || !brief_bad ||
+        brief_bad->seconds > std::min(bad.seconds / 2, bad.seconds - least_saving))
+      return std::nullopt;
+    ShortTrial short_trial{steps, loop, std::move(*brief_good), std::move(*brief_bad)};
+    const auto part = signature_like(whole.finding, short_trial.good, short_trial.bad, focus.step_loop);
+    const bool shows_it = part && shows_the_same(*part, whole);
+    if (shows_it && half_showed_it &&
+        part->finding.bytes >= std::min(least_short_growth, whole.finding.bytes / 2)) {
+      short_trial.signature = *part;
+      return short_trial;
+    }
+    half_showed_it = shows_it;
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,62 @@
+#include "bisect/driver/evidence.hpp"
+#include "cli/commands.hpp"
+#include "cli/common.hpp"
+#include "harness/analysis/verdict/judge.hpp"
+#include "harness/trials/allocation_tracer.hpp"
+#include "reports/json_report.hpp"
+#include "reports/terminal_progress.hpp"
+
+namespace membisect {
+namespace {
+
+struct RunArguments : TrialOptions {
+  std::string environment;
+  Bytes min_growth = mib;
+  bool in_place = false;
+};
+
+int run_command(const RunArguments& arguments) {
+  const Config config = load_config(arguments);
+  const Workload workload = workload_of(arguments, config);
+  const EnvSpec spec = checked_env(arguments.environment, "ENV", config, workload);
+  const Resources resources = resources_of(arguments, config);
+  Store store(arguments.state);
+  TerminalProgress progress;
+  Harness harness(workload, resources, store, progress, arguments.in_place);
+
+  RunResult result{.environment = harness.environments.resolve_endpoints({spec}, arguments.gpus)[0]};
+  result.trial =
+      harness.trials.run_endpoints({{result.environment, arguments.trial_spec, Reuse::never, spec.label}})[0]
+          .trial;
+  result.judgement = judge(result.trial, {arguments.min_growth, arguments.trial_spec.step_loop});
+  if (!arguments.no_diagnose && result.trial.ending != Ending::mismatch) {
+    AllocationTracer tracer(harness.environments, harness.trials, arguments.trial_spec, Reuse::never,
+                            arguments.in_place);
+    tracer.diagnose(result.judgement.findings, {result.environment, result.trial, spec.label});
+    result.diagnostic_runs = tracer.runs();
+    restate_reason(result.judgement, result.trial);
+  }
+  const std::vector<Finding>& findings = result.judgement.findings;
+  result.curves = curves_of(result.trial, findings.empty() ? nullptr : findings.data(), "");
+  harness.finish();
+  progress.clear();
+  show(store.add_result(document_of(result, spec.label, workload)), arguments);
+  if (result.judgement.verdict == Verdict::grows || result.judgement.verdict == Verdict::oom)
+    return exit_code::growth;
+  return result.judgement.verdict == Verdict::flat ? exit_code::answered : exit_code::cannot_tell;
+}
+
+}  // namespace
+
+void add_run_command(CLI::App& app, Action& chosen) {
+  CLI::App& run = *app.add_subcommand("run", "Tell whether memory grows in one environment");
+  auto& arguments = bind_command(run, chosen, run_command);
+  run.add_option("ENV", arguments.environment, "The environment")->required();
+  add_quantity(run, "--min-growth", arguments.min_growth, parse_size, "1MiB",
+               "Total growth below which a climb is no finding");
+  run.add_flag("--in-place", arguments.in_place, "Run the workload once, with all its writes real");
+  run.add_flag("--git-bisect")->description("Exit 128 in place of 2 and 3, so that git bisect run stops");
+  add_trial_options(run, arguments);
+}
+
+}  // namespace membisect

@@ -1,0 +1,64 @@
+#include "harness/analysis/verdict/gpu_summary.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace membisect {
+namespace {
+
+void raise(std::optional<std::int64_t>& most, std::int64_t figure) {
+  if (figure != unmeasured) most = std::max(most.value_or(0), figure);
+}
+
+GpuSummary summary_of(const ProcessSeries& process, std::int64_t index,
+                      const std::set<std::int64_t>& own_pids) {
+  GpuSummary summary{process.rank >= 0 ? std::optional(process.rank) : std::nullopt, index,
+                     process.gpus.at(index)};
+  for (const Sample& sample : process.samples) {
+    const DeviceSample* device = sample.device(index);
+    if (device == nullptr) continue;
+    summary.peak_allocated = std::max(summary.peak_allocated, device->allocated_peak);
+    summary.peak_reserved = std::max(summary.peak_reserved, device->reserved_peak);
+    summary.refusals = device->refusals;
+    raise(summary.retries, device->retries);
+    raise(summary.peak_external, device->external);
+    raise(summary.peak_nccl, device->nccl);
+    if (device->uses.empty() || !summary.gpu.nvml_pid) continue;
+    Bytes others = 0;
+    for (const auto& [pid, bytes] : device->uses) others += own_pids.contains(pid) ? 0 : bytes;
+    raise(summary.peak_of_others, others);
+  }
+  return summary;
+}
+
+}  // namespace
+
+std::vector<GpuSummary> gpus_in(const Series& series) {
+  std::set<std::int64_t> own_pids;
+  for (const ProcessSeries& process : series.processes) {
+    for (const auto& [index, gpu] : process.gpus) own_pids.insert(gpu.nvml_pid.value_or(process.pid));
+  }
+  std::vector<GpuSummary> summaries;
+  for (const ProcessSeries& process : series.processes) {
+    for (const auto& [index, gpu] : process.gpus) summaries.push_back(summary_of(process, index, own_pids));
+  }
+  std::ranges::stable_sort(summaries, {},
+                           [](const GpuSummary& one) { return std::pair(one.rank, one.device); });
+  // A rank's own GPU is the one where it has the most.
+  std::map<std::int64_t, GpuSummary> homes;
+  for (const GpuSummary& one : summaries) {
+    if (one.rank && (!homes.contains(*one.rank) || one.peak_allocated > homes[*one.rank].peak_allocated))
+      homes[*one.rank] = one;
+  }
+  for (GpuSummary& one : summaries) {
+    for (const auto& [rank, home] : homes) {
+      if (one.rank && rank != one.rank && home.gpu.uuid == one.gpu.uuid &&
+          homes.at(*one.rank).gpu.uuid != one.gpu.uuid)
+        one.intrudes_on = rank;
+    }
+  }
+  return summaries;
+}
+
+}  // namespace membisect

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/analysis/verdict/peaks.hpp"
+#include "model/trial.hpp"
+
+namespace membisect {
+
+/// For a program that failed: the sentence that says so, if it was for lack of memory.
+std::optional<std::string> lack_of_memory_in(const Series& series, const std::string& log_tail);
+
+/// The peak, and for a trial that ran out of memory also the allocation that failed: a lower bound on its
+/// need.
+std::optional<Peak> demand_of(const Trial& trial, Metric metric);
+
+/// Puts first what filled the memory: a climb that was found, an accumulation that was cut short, or a peak.
+void explain_exhaustion(const Series& series, std::vector<Finding>& findings);
+
+}  // namespace membisect

@@ -1,0 +1,67 @@
+#include "harness/analysis/verdict/pace.hpp"
+
+#include <algorithm>
+
+#include "harness/analysis/verdict/readings.hpp"
+
+namespace membisect {
+namespace {
+
+Pace pace_in_loop(const Growth& growth, const LoopRun& run, const Series& series,
+                  const std::vector<Reading>& readings) {
+  const std::int64_t steps = run.loop->iterations;
+  const std::int64_t onset =
+      std::min(growth.onset, steps / 2 + growth.onset * steps / (2 * growth.iterations));
+  const auto trend = trend_in(series, run, growth.finding.metric, readings);
+  Pace pace{.rate = rate_between(readings, onset, growth.iterations),
+            .still_climbing = trend && trend->shape == Shape::linear,
+            .late_rate = rate_between(readings, steps - (steps - onset) / 4, steps),
+            .steps = steps};
+  // The floor misses a climb under scatter, or through a release.
+  if (pace.still_climbing && trend->onset <= onset + (steps - onset) / 4) pace.rate = trend->rate;
+  pace.total = pace.rate * static_cast<double>(steps - onset);
+  const auto rise = static_cast<double>(readings.back().bytes - readings.front().bytes);
+  pace.whole = std::max(pace.total, std::min(rise, pace.rate * static_cast<double>(steps)));
+  pace.per_second =
+      pace.rate * static_cast<double>(run.samples.back()->iteration) / std::max(1e-9, run.span());
+  return pace;
+}
+
+/// Time is no measure of the work done, so it is the whole rise that counts.
+Pace pace_by_clock(const Growth& growth, const LoopRun& run, const Series& series,
+                   const std::vector<Reading>& readings) {
+  const auto trend = trend_in(series, run, growth.finding.metric, readings);
+  if (!trend || trend->shape != Shape::linear) return {};
+  const auto total = static_cast<double>(trend->bytes);
+  const double rate = total / static_cast<double>(growth.iterations + 1 - growth.onset);
+  return {rate, true, rate, total, 1000 * trend->rate, 0, total};
+}
+
+}  // namespace
+
+std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
+  const bool is_clock = growth.finding.step.empty();
+  std::vector<LoopRun> runs = loops_to_judge(series, growth.loop);
+  std::erase_if(runs, [&](const LoopRun& run) {
+    return is_clock ? run.role == Role::setup && growth.role != Role::setup
+                    : run.loop->iterations < growth.onset + (growth.iterations - growth.onset) / 2;
+  });
+  // A release that leaks nothing may be done too soon to be sampled much.
+  const bool has_finished = !series.cut_at && !series.processes.empty();
+  if (runs.empty()) return is_clock && has_finished ? std::optional(Pace{}) : std::nullopt;
+  // A library's function can hold several loops, which share an identity.
+  const auto distance = [&](const LoopRun& run) {
+    return std::abs(run.loop->iterations - growth.iterations);
+  };
+  const std::int64_t line = std::ranges::min(runs, {}, distance).loop->line;
+  std::optional<Pace> highest;
+  for (const LoopRun& run : for_each_device(runs, growth.finding.metric)) {
+    const auto readings = readings_of(series, run, growth.finding.metric);
+    if (run.loop->line != line || readings.empty()) continue;
+    const Pace pace = (is_clock ? pace_by_clock : pace_in_loop)(growth, run, series, readings);
+    if (!highest || pace.rate > highest->rate) highest = pace;
+  }
+  return highest;
+}
+
+}  // namespace membisect

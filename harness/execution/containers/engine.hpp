@@ -1,0 +1,44 @@
+#pragma once
+
+#include "harness/execution/containers/run_arguments.hpp"
+#include "harness/util/process.hpp"
+#include "model/errors.hpp"
+#include "model/results.hpp"
+
+namespace membisect {
+
+/// An image that is on this machine.
+struct LocalImage {
+  std::string handle;  // what the engine is given
+  std::string id;      // changes with its content
+};
+
+/// The engine on PATH that suits: `wanted` if that is given, else the first that can run such an image.
+std::string find_engine(const std::string& wanted, const std::string& image);
+
+/// Podman, Docker or Apptainer, with the user's own settings and logins.
+class Engine {
+ public:
+  /// Throws Failure when there is none.
+  Engine(const std::string& wanted, const std::string& image);
+
+  /// Pulls the image unless it is here.
+  Expected<LocalImage> fetch(const std::string& image, const fs::path& cache, Progress& progress) const;
+
+  /// Those that are here, and those of the registry where it can be asked.
+  std::vector<std::string> tags_of(const std::string& repository, Progress& progress) const;
+
+  /// Fills in the plan's name, user and shared memory. When this returns or throws, the container is gone.
+  [[nodiscard]] ExitStatus run(ContainerPlan plan, const Descriptor& output, const Watcher& watcher) const;
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  [[nodiscard]] Output ask(std::vector<std::string> arguments, Seconds timeout = 120) const;
+  Expected<LocalImage> fetch_file(const std::string& image, const fs::path& cache, Progress& progress) const;
+  [[nodiscard]] bool is_rootless() const;
+
+  std::string name_;
+};
+
+}  // namespace membisect

@@ -1,0 +1,205 @@
+#include "harness/execution/gpu/placement.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/execution/gpu/compatibility.hpp"
+#include "harness/execution/virtual_gpu/profiles.hpp"
+#include "model/description.hpp"
+#include "model/errors.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+std::string dashed(std::string_view text) {
+  std::string words = lowercase(text);
+  std::ranges::replace(words, ' ', '-');
+  return words;
+}
+
+std::vector<std::string> profile_names() {
+  std::vector<std::string> names;
+  for (const GpuProfile& profile : gpu_profiles()) names.push_back(profile.name);
+  return names;
+}
+
+std::string obstacle_on(const Target& target, Point point) {
+  const RealGpu gpu = gpus_for(point, target.machine).at(0);
+  assign(point, "driver", target.machine.driver);
+  return incompatibility_in(point, 10 * gpu.major + gpu.minor);
+}
+
+std::vector<Target> those_where(std::vector<Target> targets, const auto& holds) {
+  std::erase_if(targets, [&](const Target& target) { return !holds(target); });
+  return targets;
+}
+
+std::string first_product_in(const std::vector<Target>& targets) {
+  const auto found =
+      std::ranges::find_if(targets, [](const Target& target) { return !target.machine.gpus.empty(); });
+  return found == targets.end() ? "" : found->machine.gpus[0].product;
+}
+
+}  // namespace
+
+std::string short_name_of(const std::string& product) {
+  const auto profile = find_gpu_profile(product);
+  return profile ? profile->name
+                 : dashed(product.starts_with("NVIDIA ") ? product.substr(product.find(' ') + 1) : product);
+}
+
+bool may_mean(const std::string& spelling, const std::string& product) {
+  return short_name_of(spelling) == short_name_of(product) ||
+         contains("-" + dashed(product) + "-", "-" + dashed(spelling) + "-");
+}
+
+std::vector<RealGpu> gpus_for(const Point& hardware, const Machine& machine) {
+  std::vector<RealGpu> gpus = machine.gpus;
+  std::erase_if(gpus,
+                [&](const RealGpu& gpu) { return short_name_of(gpu.product) != value_in(hardware, "gpu"); });
+  std::ranges::stable_sort(gpus, {}, [](const RealGpu& gpu) { return gpu.used / (1024 * mib); });
+  const std::string driver = value_in(hardware, "driver");
+  if ((hardware.contains("gpus") && gpus.size() < std::stoul(hardware.at("gpus"))) ||
+      (!driver.empty() && !(machine.driver + ".").starts_with(driver + ".")))
+    return {};
+  return gpus;
+}
+
+Machine machine_of(const NodeClass& nodes) {
+  const GpuProfile profile = find_gpu_profile(nodes.gpu).value_or(GpuProfile{.product = nodes.gpu});
+  const RealGpu gpu{"", profile.product, profile.memory, 0, profile.major, profile.minor};
+  return {nodes.driver, std::vector(static_cast<std::size_t>(nodes.gpus), gpu)};
+}
+
+/// "a100" means the A100 that there is whatever its memory, unless that would make two environments the same.
+std::string Placement::name_for(const std::string& spelling, const std::vector<EnvSpec>& specs) const {
+  std::string name = short_name_of(spelling);
+  if (!targets_for({{"gpu", name}}).empty()) return name;
+  for (const Target& target : targets_) {
+    for (const RealGpu& gpu : target.machine.gpus) {
+      std::string near = short_name_of(gpu.product);
+      const bool is_taken = std::ranges::any_of(
+          specs, [&](const EnvSpec& spec) { return short_name_of(value_in(spec.gpu, "gpu")) == near; });
+      if (!is_taken && may_mean(spelling, gpu.product)) return near;
+    }
+  }
+  return name;
+}
+
+/// Gives each ENV a site's hardware, or changes none and says what is lacking.
+std::string Placement::fit(std::vector<EnvSpec>& specs) const {
+  std::vector<EnvSpec> fitted = specs;
+  for (EnvSpec& spec : fitted) {
+    spec.gpu.emplace("gpu", first_product_in(targets_));
+    spec.gpu.emplace("gpus", "1");
+    spec.gpu["gpu"] = name_for(spec.gpu["gpu"], specs);
+    std::vector<Target> able = those_where(
+        targets_, [&](const Target& target) { return !gpus_for(spec.gpu, target.machine).empty(); });
+    if (able.empty()) return lack_for(spec.gpu);
+    std::ranges::stable_partition(
+        able, [&](const Target& target) { return obstacle_on(target, spec.gpu).empty(); });
+    assign(spec.gpu, "driver", able[0].machine.driver);
+  }
+  specs = fitted;
+  return "";
+}
+
+void Placement::stand_in_for(std::vector<EnvSpec>& specs, const std::string& usual) const {
+  for (EnvSpec& spec : specs) {
+    spec.gpu.emplace("gpu", usual);
+    spec.gpu.emplace("gpus", "1");
+    const std::string& name = spec.gpu["gpu"] = short_name_of(spec.gpu["gpu"]);
+    if (find_gpu_profile(name)) continue;
+    // A GPU in a file is no typing error.
+    const bool is_from_file = spec.described && name == short_name_of(value_in(spec.described->gpu, "gpu"));
+    throw UsageError(
+        fmt::format("{}: there is no virtual GPU '{}'; {}", spec.label, name,
+                    is_from_file ? fmt::format("write {},gpu=NAME with a GPU of yours, none, or one of: {}",
+                                               spec.label, join(profile_names()))
+                                 : suggest(name, profile_names())));
+  }
+}
+
+Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, const std::vector<Target>& targets)
+    : targets_(those_where(targets, [](const Target& target) { return !target.nodes.is_virtual; })) {
+  if (std::ranges::all_of(specs, [](const EnvSpec& spec) { return spec.gpu.empty(); })) {
+    if (choice == GpuChoice::virtual_only)
+      throw UsageError("--virtual needs a GPU to stand in for; add one to the ENV, such as gpu=a100");
+    return;
+  }
+  const std::string usual = first_product_in(targets);
+  for (const EnvSpec& spec : specs) {
+    if (!spec.gpu.contains("gpu") && usual.empty())
+      throw UsageError(fmt::format("{} names no GPU, and there is none here; add one to it, such as gpu=a100",
+                                   spec.label));
+  }
+  const std::string lack = choice == GpuChoice::virtual_only ? "" : fit(specs);
+  if (!lack.empty() && choice == GpuChoice::real)
+    throw UsageError(lack + "; add a runner that has, or ask for a prediction with --virtual");
+  if (!lack.empty())
+    announcement_ = lack + ", so all trials run on virtual GPUs, and the result is a prediction";
+  is_virtual_ = !lack.empty() || choice == GpuChoice::virtual_only;
+  if (is_virtual_) {
+    targets_ = those_where(targets, [](const Target& target) { return target.nodes.is_virtual; });
+    has_any_gpu_ = !fit(specs).empty();
+  }
+  if (has_any_gpu_) {
+    targets_ = targets;
+    stand_in_for(specs, usual);
+  }
+  for (const EnvSpec& spec : specs) {
+    if (const auto fits = check(spec.gpu); !fits) throw UsageError(spec.label + ": " + fits.error().why);
+  }
+}
+
+std::vector<Target> Placement::targets_for(const Point& point) const {
+  const bool needs_gpu = point.contains("gpu") && !has_any_gpu_;
+  const std::vector<Target> able = those_where(targets_, [&](const Target& target) {
+    return needs_gpu ? !gpus_for(point, target.machine).empty() : target.nodes.gpu.empty();
+  });
+  return those_where(able, [&](const Target& target) {
+    return target.identity == able[0].identity && target.runner.is_fallback == able[0].runner.is_fallback;
+  });
+}
+
+std::string Placement::lack_for(const Point& hardware) const {
+  const std::string& gpu = hardware.at("gpu");
+  const bool is_alone =
+      std::ranges::all_of(targets_, [](const Target& target) { return target.runner.is_fallback; });
+  const std::string subject = is_alone ? "this machine has no" : "no runner has a real";
+  const std::string count = value_in(hardware, "gpus");
+  if (targets_for({{"gpu", gpu}}).empty()) return fmt::format("{} {}", subject, gpu);
+  if (!count.empty() && targets_for({{"gpu", gpu}, {"gpus", count}}).empty())
+    return fmt::format("{} {} {} GPUs", is_alone ? "this machine lacks" : "no runner has", count, gpu);
+  return fmt::format("{} {} with driver {}", is_alone ? subject : "no runner has the", gpu,
+                     value_in(hardware, "driver"));
+}
+
+Expected<void> Placement::check(const Point& point) const {
+  if (!point.contains("gpu")) return {};
+  std::string why;
+  if (has_any_gpu_) {
+    const GpuProfile profile = find_gpu_profile(point.at("gpu")).value_or(GpuProfile{});
+    why = incompatibility_in(point, 10 * profile.major + profile.minor);
+  } else {
+    const std::vector<Target> able = targets_for(point);
+    why = able.empty() ? lack_for(point) : obstacle_on(able[0], point);
+  }
+  if (!why.empty()) return failed(why);
+  return {};
+}
+
+std::vector<Point> Placement::hardware_on_offer() const {
+  std::set<Point> offers;
+  for (const Target& target : targets_) {
+    for (const RealGpu& gpu : target.machine.gpus) {
+      if (!has_any_gpu_ && !target.machine.driver.empty())
+        offers.insert({{"gpu", short_name_of(gpu.product)}, {"driver", target.machine.driver}});
+    }
+  }
+  return {offers.begin(), offers.end()};
+}
+
+}  // namespace membisect

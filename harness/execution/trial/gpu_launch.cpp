@@ -1,0 +1,148 @@
+#include "harness/execution/trial/gpu_launch.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/analysis/series/series_format.hpp"
+#include "harness/util/installation.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+/// For a torch that came without NVIDIA's wheels, as in their containers.
+std::string cuda_of_installed_torch(const fs::path& python, const std::string& python_version) {
+  const fs::path file = python.parent_path().parent_path() / "lib" /
+                        ("python" + major_minor(python_version)) / "site-packages/torch/version.py";
+  const std::string text = read_file_if_exists(file).value_or("");
+  for (const std::string_view line : split(text, '\n')) {
+    if (const auto parts = split(line, '\''); line.starts_with("cuda") && parts.size() == 3)
+      return major_minor(parts[1]);
+  }
+  return "";
+}
+
+std::string mismatch_in(const Series& series, const Point& point) {
+  for (const ProcessSeries& process : series.processes) {
+    for (const auto& [index, gpu] : process.gpus) {
+      if (short_name_of(gpu.name) != point.at("gpu"))
+        return fmt::format("the program ran on a {}, not the {}; do not set CUDA_VISIBLE_DEVICES in it",
+                           gpu.name, point.at("gpu"));
+    }
+  }
+  for (const auto& [factor, library] : series.libraries) {
+    // A wheel's version can have one number more than the library's own.
+    const std::string asked = value_in(point, factor);
+    if (is_library_factor(factor) && !asked.empty() && !(asked + ".").starts_with(library.version + "."))
+      return fmt::format(
+          "{} {} was loaded from {}, not the environment's {}; remove that folder from LD_LIBRARY_PATH",
+          factor, library.version, library.path, asked);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string allocator_settings(const ResolvedEnv& environment) {
+  if (environment.hardware.contains("allocator")) return environment.hardware.at("allocator");
+  return environment.env.contains(allocator_variable) ? environment.env.at(allocator_variable)
+                                                      : environment_variable(allocator_variable);
+}
+
+ResolvedEnv installable(ResolvedEnv environment) {
+  if (environment.is_virtual && environment.existing_python.empty())
+    std::erase_if(environment.pip, [](const auto& entry) { return is_stood_in_for(entry.first); });
+  return environment;
+}
+
+std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads) {
+  std::vector<Guess> guesses;
+  guesses.reserve(reads.size());
+  for (const GuessedRead& read : reads)
+    guesses.push_back({read.site, read.function, read.count, read.may_steer, read.inside});
+  return guesses;
+}
+
+GpuLaunch::GpuLaunch(const ResolvedEnv& environment, std::vector<RealGpu> gpus, const fs::path& scratch)
+    : environment_(environment), gpus_(std::move(gpus)), folder_(scratch / "virtual-gpu") {}
+
+Expected<void> GpuLaunch::prepare(Command& command, const fs::path& python) const {
+  if (environment_.hardware.empty()) return {};
+  EnvVars& variables = command.environment;
+  if (environment_.hardware.contains("allocator")) {
+    variables.erase("PYTORCH_ALLOC_CONF");
+    variables[allocator_variable] = environment_.hardware.at("allocator");
+  }
+  if (!environment_.is_virtual) {
+    // CUDA has this device made at its first use, by a setuid program, which an isolated trial cannot run.
+    if (!fs::exists("/dev/nvidia-uvm") && find_in_path("nvidia-modprobe", variables["PATH"]))
+      run_captured({{"nvidia-modprobe", "-u", "-c=0"}}, 60);
+    std::vector<std::string> uuids;
+    uuids.reserve(gpus_.size());
+    for (const RealGpu& gpu : gpus_) uuids.push_back(gpu.uuid);
+    if (!environment_.env.contains("CUDA_VISIBLE_DEVICES"))
+      variables["CUDA_VISIBLE_DEVICES"] = join(uuids, ",");
+    return {};
+  }
+  const Point point = contents_of(environment_);
+  const std::string cuda = point.contains("cuda")
+                               ? point.at("cuda")
+                               : cuda_of_installed_torch(python, environment_.python_version);
+  if (cuda.empty())
+    return failed(
+        "a virtual GPU needs a CUDA build of torch, and this environment has none; add torch==VERSION from "
+        "pip");
+  fs::create_directories(folder_);
+  const auto prepared =
+      prepare_virtual_gpu({find_gpu_profile(point.at("gpu")).value(), std::stoi(point.at("gpus")), cuda,
+                           value_in(point, "driver"), value_in(point, "cudnn"), value_in(point, "cublas"),
+                           value_in(point, "nccl"), python, folder_});
+  if (!prepared) return failure_of(prepared);
+  const auto& launch = *prepared;
+  // The shell's setting is about the real GPUs.
+  if (!environment_.env.contains("CUDA_VISIBLE_DEVICES")) variables.erase("CUDA_VISIBLE_DEVICES");
+  for (const auto& [name, value] : launch.variables) variables[name] = value;
+  command.preload += ":" + launch.preload;
+  if (!launch.library_path.empty()) {
+    std::string& folders = variables["LD_LIBRARY_PATH"];
+    folders = launch.library_path + (folders.empty() ? "" : ":" + folders);
+  }
+  return {};
+}
+
+std::string GpuLaunch::lines_before() const {
+  if (environment_.is_virtual) return virtual_lines({});
+  std::string lines;
+  for (const RealGpu& gpu : gpus_) {
+    for (const std::int64_t pid : gpu.tenants) lines += tenant_line(pid);
+  }
+  return lines;
+}
+
+std::string GpuLaunch::lines_after() const {
+  if (!environment_.is_virtual) return "";
+  const VirtualGpuReport noted = report();
+  return virtual_lines({noted.exact_reads, guesses_in(noted.guessed)});
+}
+
+bool GpuLaunch::has_gone_astray() const {
+  return environment_.is_virtual && std::ranges::any_of(report().guessed, &GuessedRead::may_steer);
+}
+
+void GpuLaunch::check(Trial& trial) const {
+  if (environment_.hardware.empty()) return;
+  const auto unsupported = environment_.is_virtual ? report().unsupported : std::vector<std::string>{};
+  if (!unsupported.empty()) {
+    trial.ending = Ending::crash;
+    trial.is_unsupported = true;
+    trial.problem =
+        fmt::format("the virtual GPU cannot run this program ({}); use a real GPU", join(unsupported));
+  } else if (std::string mismatch = mismatch_in(trial.series, point_of(environment_)); !mismatch.empty()) {
+    trial.ending = Ending::mismatch;
+    trial.problem = std::move(mismatch);
+  }
+}
+
+}  // namespace membisect

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "harness/execution/gpu/placement.hpp"
+#include "harness/execution/virtual_gpu/virtual_gpu.hpp"
+#include "harness/util/process.hpp"
+#include "model/errors.hpp"
+#include "model/trial.hpp"
+
+namespace membisect {
+
+/// Newer releases of torch have another name for it, but still read this one.
+constexpr const char* allocator_variable = "PYTORCH_CUDA_ALLOC_CONF";
+
+/// From the `allocator` factor, or else from the variable.
+std::string allocator_settings(const ResolvedEnv& environment);
+
+/// The environment without the wheels that the virtual GPU stands in for.
+ResolvedEnv installable(ResolvedEnv environment);
+
+std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads);
+
+/// The GPU's part in one trial.
+class GpuLaunch {
+ public:
+  /// `gpus` are the real ones that it was given.
+  GpuLaunch(const ResolvedEnv& environment, std::vector<RealGpu> gpus, const fs::path& scratch);
+
+  /// Has the command find its GPUs, real or virtual. Call it once the command has its own preloads.
+  Expected<void> prepare(Command& command, const fs::path& python) const;
+
+  /// For the series, before the command starts and after it has ended.
+  [[nodiscard]] std::string lines_before() const;
+  [[nodiscard]] std::string lines_after() const;
+
+  [[nodiscard]] VirtualGpuReport report() const { return read_virtual_gpu_report(folder_); }
+
+  /// A loop that waits on a guessed value may never end, and nothing can be concluded from it anyway.
+  [[nodiscard]] bool has_gone_astray() const;
+
+  /// Makes the trial broken if it needed what the virtual GPU lacks, or had another GPU or library than was
+  /// asked for.
+  void check(Trial& trial) const;
+
+ private:
+  const ResolvedEnv& environment_;
+  std::vector<RealGpu> gpus_;
+  fs::path folder_;
+};
+
+}  // namespace membisect

@@ -1,0 +1,284 @@
+#include "harness/execution/trial/local_trial.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "harness/analysis/verdict/loop_runs.hpp"
+#include "harness/analysis/verdict/oom.hpp"
+#include "harness/execution/trial/disk_watch.hpp"
+#include "harness/execution/trial/lasting_files.hpp"
+#include "harness/execution/trial/monitor.hpp"
+#include "harness/execution/trial/tree_memory.hpp"
+#include "harness/execution/trial/trial_inputs.hpp"
+#include "harness/execution/trial/trial_log.hpp"
+#include "harness/execution/trial/trial_view.hpp"
+#include "harness/util/installation.hpp"
+#include "harness/util/interrupt.hpp"
+#include "model/command.hpp"
+#include "model/text.hpp"
+
+namespace membisect {
+namespace {
+
+EnvVars variables_for(const TrialPlan& plan, const fs::path& series_file) {
+  EnvVars variables = inherited_environment();
+  for (const char* name : {"PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX"}) variables.erase(name);
+  variables.emplace("PYTHONHASHSEED", "0");
+  variables.emplace("PYTHONUNBUFFERED", "1");  // so that the log's last lines are the last ones printed
+  // The second is torchrun's. A port that the shell names would be the same for trials side by side.
+  for (const char* name : {"MASTER_PORT", "PET_MASTER_PORT"}) {
+    if (!plan.is_in_place) variables[name] = std::to_string(plan.port);
+  }
+  const EnvVars offline{{"WANDB_MODE", "offline"},
+                        {"COMET_MODE", "offline"},
+                        {"COMET_START_ONLINE", "0"},
+                        {"NEPTUNE_MODE", "offline"},
+                        {"CLEARML_OFFLINE_MODE", "1"},
+                        {"MLFLOW_TRACKING_URI", "sqlite:///" + (plan.scratch / "mlflow.db").string()}};
+  for (const EnvVars& layer : {plan.is_in_place ? StringMap{} : offline, plan.workload.variables,
+                               plan.built.variables, plan.environment.env}) {
+    for (const auto& [name, value] : layer) variables[name] = value;
+  }
+  variables["PATH"] = plan.built.python.parent_path().string() + ":" + variables["PATH"];
+  variables["MEMBISECT_SERIES"] = series_file;
+  variables["MEMBISECT_AGENT"] = support_file("agent");
+  variables["MEMBISECT_STEPS"] = std::to_string(plan.trial_spec.steps.value_or(0));
+  variables["MEMBISECT_STEP_FILE"] = plan.trial_spec.step_file;
+  variables["MEMBISECT_DIAGNOSE"] = plan.trial_spec.diagnosis;
+  return variables;
+}
+
+std::string how_it_failed(const ExitStatus& status) {
+  if (status.signal == SIGKILL)
+    return "the program was killed (SIGKILL), but not by the kernel for lack of memory";
+  if (status.signal != 0)
+    return fmt::format("the program died of signal {} ({})", status.signal, strsignal(status.signal));
+  return fmt::format("the program exited with status {}", status.code);
+}
+
+/// The kernel's count is the whole machine's, so one of this trial's processes must have been killed too.
+bool shows_a_kill(const ExitStatus& status, const Series& series) {
+  return status.signal == SIGKILL || status.code == 128 + SIGKILL ||
+         std::ranges::any_of(series.processes, [](const ProcessSeries& process) {
+           return !process.has_exited && !process.samples.empty();
+         });
+}
+
+void explain_failure(Trial& trial, const ExitStatus& status, bool kernel_has_killed) {
+  auto lack = lack_of_memory_in(trial.series, trial.log_tail);
+  if (!lack && kernel_has_killed && shows_a_kill(status, trial.series))
+    lack = "the kernel killed the program for lack of memory";
+  trial.ending = lack ? Ending::oom : Ending::crash;
+  trial.problem = lack.value_or(how_it_failed(status));
+}
+
+void explain_failed_replay(Trial& trial) {
+  constexpr std::string_view mark = "ReplayError: ";
+  for (const ProcessSeries& process : trial.series.processes) {
+    for (const Raised& raised : process.raised) {
+      if (raised.text.starts_with(mark)) trial.problem = raised.text.substr(mark.size());
+    }
+  }
+}
+
+/// What was loaded in place of what was asked for, if anything.
+std::string mismatch_in(const Series& series, const TrialPlan& plan, const Command& command) {
+  const fs::path prefix = plan.built.python.parent_path().parent_path();
+  std::string other_python;
+  bool used_own_python = false;
+  for (const ProcessSeries& process : series.processes) {
+    std::error_code gone;
+    // By name too: under an overlay, a venv inside the working folder is another file.
+    const bool is_own =
+        process.python_prefix == prefix || fs::equivalent(process.python_prefix, prefix, gone);
+    used_own_python = used_own_python || is_own;
+    if (!is_own && !process.python_prefix.empty()) other_python = process.python_prefix;
+  }
+  if (!used_own_python && !other_python.empty()) {
+    return fmt::format(
+        "the command ran the Python in {}, not the environment's; start it with plain 'python'",
+        other_python);
+  }
+  const std::string conda_prefix = value_in(command.environment, "CONDA_PREFIX");
+  const Point point = point_of(plan.environment);
+  for (const auto& [module, origin] : series.modules) {
+    const std::string factor = package_factor(module);
+    const bool is_expected = origin.empty() || is_within(origin, prefix) ||
+                             (!conda_prefix.empty() && is_within(origin, conda_prefix));
+    if (!is_expected && plan.named_packages.contains(factor) && point.contains(factor) &&
+        !contains(point.at(factor), "@")) {
+      return fmt::format(
+          "{} was loaded from {}, not from the environment; remove that copy from PYTHONPATH or the working "
+          "folder",
+          module, origin);
+    }
+  }
+  return "";
+}
+
+std::vector<std::string> arguments_for(const TrialPlan& plan) {
+  StringMap values = placeholders(plan.environment.vars, plan.environment.hardware);
+  if (!plan.environment.vars.contains("port")) values["port"] = std::to_string(plan.port);
+  const Script& script = plan.trial_spec.script;
+  std::vector<std::string> words =
+      expand_command(script.command.empty() ? plan.workload.command : script.command, values);
+  // accelerate reads its port from no variable. One that the user gives comes later, and wins.
+  if (words.size() > 2 && words[0] == "accelerate" && words[1] == "launch" && !plan.is_in_place)
+    words.insert(words.begin() + 2, {"--main_process_port", std::to_string(plan.port)});
+  return words;
+}
+
+/// In a folder of its own, where it cannot import the workload's modules.
+void place_script(Command& command, const TrialPlan& plan) {
+  const fs::path file = plan.scratch / "script" / Script::name;
+  fs::create_directories(file.parent_path());
+  write_file(file, plan.trial_spec.script.source);
+  std::ranges::replace(command.arguments, std::string(Script::name), file.string());
+  if (!plan.trial_spec.script.needs_folder) command.environment["PWD"] = command.folder = file.parent_path();
+}
+
+ExitStatus run_and_keep(const Command& command, const TrialPlan& plan, const TrialLog& log,
+                        Monitor& monitor) {
+  try {
+    return run_watched(command, log.file(), log.file(), [&](pid_t supervisor) {
+      log.hollow_out();
+      require_free_disk(plan);
+      return monitor.poll(supervisor);
+    });
+  } catch (...) {
+    keep_new_paths(plan);
+    keep_downloads(plan, command.environment, true);
+    throw;
+  }
+}
+
+/// Stamps here what only this machine can see.
+void add_inputs(RawTrial& trial, const TrialPlan& plan, const EnvVars& variables, fs::file_time_type began) {
+  trial.inputs = inputs_of(plan, variables);
+  Inputs elsewhere;
+  std::erase_if(trial.inputs.kinds, [&](const auto& input) {
+    return fs::path(input.first).is_absolute() && elsewhere.kinds.insert(input).second;
+  });
+  trial.input_stamps = stamp_inputs(elsewhere, plan.workload.folder, began);
+}
+
+}  // namespace
+
+std::string preload_list(EnvVars& variables, const char* library) {
+  const fs::path probe = support_file(library);
+  std::string list = probe;
+  // LD_PRELOAD has no way to quote a space, but a bare name is looked for in LD_LIBRARY_PATH, which needs
+  // none.
+  if (contains(list, " ")) {
+    list = probe.filename();
+    std::string& folders = variables["LD_LIBRARY_PATH"];
+    folders += (folders.empty() ? "" : ":") + probe.parent_path().string();
+  }
+  if (const auto own = variables.extract("LD_PRELOAD")) list += ":" + own.mapped();
+  return list;
+}
+
+Expected<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) {
+  Command command{arguments_for(plan), variables_for(plan, plan.scratch / "series.tsv"),
+                  plan.workload.folder};
+  command.environment["PWD"] = command.folder;
+  std::string& program = command.arguments[0];
+  if (program == "python" || program == "python3") program = plan.built.python;
+  if (!contains(program, "/") && !find_in_path(program, command.environment["PATH"])) {
+    return failed(fmt::format("there is no program named '{}' in the environment or on PATH", program));
+  }
+  const Script& script = plan.trial_spec.script;
+  // The agent is a part of the virtual GPU.
+  command.preload = script.is_probed || plan.environment.is_virtual
+                        ? preload_list(command.environment)
+                        : preload_list(command.environment, "libmembisect_files.so");
+  if (auto done = gpu.prepare(command, plan.built.python); !done) return failure_of(done);
+  if (!plan.is_in_place) isolate(command, plan);
+  if (script.command.empty() || !script.is_confined) return command;
+  if (const std::string obstacle = obstacle_to_confinement(plan.scratch); !obstacle.empty()) {
+    return failed(
+        fmt::format("candidates are mutated code, and cannot be isolated here ({}); allow user "
+                    "namespaces, or add --unconfined to run them with all your rights",
+                    obstacle));
+  }
+  command.environment["HF_HUB_OFFLINE"] = "1";
+  return command;
+}
+
+std::string opening_lines(const TrialPlan& plan, const fs::path& view, const GpuLaunch& gpu) {
+  return header_line(view) + origin_line(plan.origin) + capacity_line(capacity_here(plan.trial_spec.memory)) +
+         gpu.lines_before();
+}
+
+Trial trial_from(const TrialPlan& plan, const GpuLaunch& gpu, const std::string& series_text,
+                 const ExitStatus& status, std::optional<Ending> stopped_for, bool kernel_has_killed) {
+  Trial trial{.ending = stopped_for.value_or(status.succeeded() ? Ending::exit : Ending::crash),
+              .log_tail = telling_lines_of(tail_of_file(plan.log, 64 * kib)),
+              .series = parse_series(series_text),
+              .exit_code = status.code};
+  if (trial.ending == Ending::oom)
+    trial.problem =
+        "the program went over the memory limit of " + format_size(plan.trial_spec.memory.value_or(0));
+  if (trial.ending == Ending::crash) explain_failure(trial, status, kernel_has_killed);
+  if (trial.ending == Ending::crash && !plan.workload.recording.empty()) explain_failed_replay(trial);
+  if (trial.ending == Ending::timeout)
+    trial.problem = "the program timed out after " + format_duration(plan.trial_spec.timeout.value_or(0));
+  gpu.check(trial);
+  return trial;
+}
+
+Expected<RawTrial> run_local_trial(const TrialPlan& plan) {
+  const fs::path series_file = plan.scratch / "series.tsv";
+  const GpuLaunch gpu(plan.environment, plan.gpus, plan.scratch);
+  auto prepared = command_for(plan, gpu);
+  if (!prepared) return failure_of(prepared);
+  auto& command = *prepared;
+  if (!plan.trial_spec.script.command.empty()) place_script(command, plan);
+  watch_inputs(command, plan);
+  write_file(series_file, opening_lines(plan, command.folder, gpu));
+
+  const fs::path recording = plan.scratch / "recording";
+  if (plan.workload.is_being_recorded) {
+    write_file(recording, "");
+    command.environment["MEMBISECT_RECORDING"] = recording;
+  }
+
+  const TrialLog log(plan.log);
+  Monitor monitor(series_file, plan.trial_spec, [&] { return gpu.has_gone_astray(); });
+  const std::int64_t earlier_kills = kernel_oom_kills();
+  const Seconds started = monotonic_seconds();
+  const auto began = fs::file_time_type::clock::now();
+  const ExitStatus status = run_and_keep(command, plan, log, monitor);
+  const Seconds seconds = monotonic_seconds() - started;
+  const auto stopped_for = monitor.finish();
+  log.close_up();
+  // A machine that shuts down, or a job that is cancelled, signals its processes one by one. That is no
+  // result.
+  if (!status.stopped && (status.signal == SIGTERM || status.code == 128 + SIGTERM)) pause_for(1);
+  keep_new_paths(plan);
+  require_free_disk(plan);
+
+  std::string series_text = read_file_if_exists(series_file).value_or("") + gpu.lines_after();
+  Trial trial = trial_from(plan, gpu, series_text, status, stopped_for, kernel_oom_kills() > earlier_kills);
+  if (std::string mismatch = mismatch_in(trial.series, plan, command); !mismatch.empty()) {
+    trial.ending = Ending::mismatch;
+    trial.problem = std::move(mismatch);
+  }
+  if (trial.ending == Ending::crash && !plan.is_in_place) require_other_cause(plan);
+  RawTrial raw{trial.ending, trial.problem,          trial.log_tail,
+               seconds,      std::move(series_text), read_file_if_exists(recording).value_or("")};
+  raw.exit_code = trial.exit_code;
+  add_inputs(raw, plan, command.environment, began);
+  keep_bytecode(plan);
+  // One that was stopped before it took a step may have been in the middle of a download.
+  const bool has_broken_off =
+      trial.ending != Ending::exit && (!is_measurement(trial.ending) || !step_loop(trial.series, ""));
+  if (plan.trial_spec.script.command.empty())
+    raw.downloaded = keep_downloads(plan, command.environment, has_broken_off);
+  return raw;
+}
+
+}  // namespace membisect

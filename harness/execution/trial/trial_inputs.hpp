@@ -1,0 +1,15 @@
+#pragma once
+
+#include "harness/execution/trial/input_stamps.hpp"
+#include "harness/execution/trial/trial_plan.hpp"
+#include "harness/util/process.hpp"
+
+namespace membisect {
+
+/// Has the probe write down the paths that the command depends on.
+void watch_inputs(Command& command, const TrialPlan& plan);
+
+/// What it wrote down. `variables` are the command's.
+Inputs inputs_of(const TrialPlan& plan, const EnvVars& variables);
+
+}  // namespace membisect

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/execution/virtual_gpu/profiles.hpp"
+#include "model/environment.hpp"
+#include "model/errors.hpp"
+
+namespace membisect {
+
+struct VirtualGpuPlan {
+  GpuProfile profile;
+  int count = 1;
+  std::string cuda;    // "12.4"
+  std::string driver;  // "570.86", or empty for one that fits
+  // What the libraries' version calls answer, such as "9.10.2.21". Each may be empty.
+  std::string cudnn;
+  std::string cublas;
+  std::string nccl;
+  std::filesystem::path python;   // the environment's interpreter
+  std::filesystem::path scratch;  // an empty folder, which the trial's processes share
+};
+
+struct VirtualGpuLaunch {
+  std::string preload;       // for LD_PRELOAD, after the probe
+  std::string library_path;  // to go before LD_LIBRARY_PATH, or empty
+  EnvVars variables;
+};
+
+/// Fills the scratch folder, and says how to start a command so that it finds the planned GPUs.
+Expected<VirtualGpuLaunch> prepare_virtual_gpu(const VirtualGpuPlan& plan);
+
+/// Whether a virtual trial can do without this wheel. The name is normalised: "nvidia-cudnn-cu12".
+bool is_stood_in_for(std::string_view pip_package);
+
+/// Values that the program read from the device at one place, and that the virtual GPU had not computed.
+struct GuessedRead {
+  std::string site;      // "path:line" of the innermost line of the user's, or empty
+  std::string function;  // the innermost Python function
+  std::int64_t count = 0;
+  bool may_steer = false;  // they decided a shape, or how long a loop runs
+  std::string inside;      // "path:line" of that function, if it is a library's
+  bool is_used = false;
+  std::int64_t truths = 0;
+};
+
+struct VirtualGpuReport {
+  std::int64_t exact_reads = 0;
+  std::vector<GuessedRead> guessed;
+  std::vector<std::string> unsupported;  // the name of a call, or a sentence for another failure of the tool
+};
+
+/// What the trial's processes have noted so far, also those that were killed.
+VirtualGpuReport read_virtual_gpu_report(const std::filesystem::path& scratch);
+
+}  // namespace membisect

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "harness/injected/probe/files/view.hpp"
+
+namespace membisect::probe {
+
+/// Is told of each path that the program depends on. Only the library that measures sets it.
+inline void (*on_input)(InputKind kind, int folder, const char* path) = nullptr;
+
+inline void note_input(InputKind kind, int folder, const char* path) {
+  if (on_input != nullptr) on_input(kind, folder, path);
+}
+
+}  // namespace membisect::probe

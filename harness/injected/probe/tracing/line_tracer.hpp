@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "harness/injected/probe/python/api.hpp"
+
+namespace membisect::probe {
+
+// Keeps track of the innermost line of the user's own code that each thread is running. It is a number that
+// malloc can read, without Python's lock.
+
+using Site = std::uint32_t;
+constexpr Site no_site = 0;
+constexpr Site most_sites = 1 << 16;
+
+struct Place {
+  const char* path;
+  std::int64_t line;
+};
+
+/// Makes a file the user's. `name` is the object that its code has for a file name.
+void add_user_file(Object* name, const char* path);
+
+/// Starts tracing the calling thread. `on_event` is called at each line, call and exception of any code.
+void trace_this_thread(void (*on_event)());
+
+/// A thread that runs none of the user's code, such as autograd's, is taken to work for the main one.
+Site current_site();
+
+/// The innermost Python function of a library that this thread is in, beneath the current site. Else empty
+/// texts.
+struct Callee {
+  const char* path = "";
+  const char* function = "";
+};
+Callee current_callee();
+
+Site site_count();
+Place place_of(Site site);
+
+}  // namespace membisect::probe

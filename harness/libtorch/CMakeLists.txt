@@ -1,1 +1,0 @@
-membisect_part(harness_libtorch SOURCES companion.cpp USES harness_environments)

@@ -1,9 +1,0 @@
-#include "harness/probe/files/hook.hpp"
-
-#include "harness/probe/interpose.hpp"
-
-namespace membisect::probe {
-
-void* next_symbol(const char* name) { return dlsym(RTLD_NEXT, name); }
-
-}  // namespace membisect::probe

@@ -1,0 +1,74 @@
+#include "harness/trials/job_planner.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/trials/trial_key.hpp"
+#include "harness/util/installation.hpp"
+
+namespace membisect {
+
+JobPlanner::JobPlanner(Workload workload, const Resources& resources, fs::path state, Progress& progress,
+                       bool in_place)
+    : settings{.index_options = workload.requirements},
+      workload_(std::move(workload)),
+      state_(std::move(state)),
+      in_place_(in_place),
+      scratch_(scratch_parent(cache_folder(), workload_.folder)),
+      uv_(scratch_.path(), workload_.requirements),
+      pool_(resources.runners, workload_, state_, progress, resources.surveys) {}
+
+const Workload& JobPlanner::workload_at(const ResolvedEnv& environment) {
+  return environment.rev.empty() || !settings.checkouts ? workload_
+                                                        : settings.checkouts->workload_at(environment.rev);
+}
+
+Expected<Submission> JobPlanner::submission_for(Task task, const TrialRequest& trial) {
+  Submission submission{{.task = task,
+                         .label = trial.label,
+                         .workload = workload_,
+                         .environment = trial.environment,
+                         .needs_exact_python = settings.needs_exact_python,
+                         .index_options = settings.index_options,
+                         .named_packages = settings.named_packages,
+                         .trial_spec = trial.trial_spec,
+                         .in_place = in_place_,
+                         .state = state_},
+                        settings.placement.targets_for(trial.environment.hardware)};
+  if (submission.targets.empty()) return failed(settings.placement.lack_for(trial.environment.hardware));
+  const Target& target = submission.targets[0];
+  if (in_place_ && !target.runner.shares_files()) {
+    throw UsageError(fmt::format(
+        "--in-place needs the working folder itself, and runner {} has only a copy; add --runner local",
+        target.runner.name));
+  }
+  for (const fs::path& kept : workload_.kept_writes) {
+    if (target.runner.shares_files() ||
+        !(is_within(kept, workload_.folder) || is_within(workload_.folder, kept)))
+      continue;
+    throw UsageError(
+        fmt::format("writes to {} cannot be kept, as runner {} has only a copy of the working "
+                    "folder; keep a path of that host's, or add --runner local",
+                    kept.string(), target.runner.name));
+  }
+  const auto image = pool_.choose_image(submission.job, target);
+  if (!image) return failure_of(image);
+  if (!target.runner.shares_files() || !submission.job.image.empty()) {
+    if (!portable_options_) portable_options_ = uv_.portable_options();
+    submission.job.index_options = *portable_options_;
+  }
+  if (task == Task::trial && settings.checkouts && !trial.environment.rev.empty()) {
+    try {
+      submission.job.workload = workload_at(trial.environment);
+      settings.checkouts->adapt(submission.job.environment, submission.job.trial_spec);
+    } catch (const UsageError& error) {
+      return failed(error.what());
+    }
+  }
+  TrialSpec asked = trial.trial_spec;
+  asked.step_loop = submission.job.trial_spec.step_loop;
+  submission.key =
+      trial_key({workload_, trial.environment, asked, target.identity + *image, in_place_, trial.round});
+  return submission;
+}
+
+}  // namespace membisect

@@ -1,0 +1,134 @@
+#include "harness/trials/runner_environments.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/environments/install/built_points.hpp"
+#include "harness/environments/install/cache_upkeep.hpp"
+#include "harness/environments/install/libtorch_plugin.hpp"
+#include "harness/util/installation.hpp"
+#include "model/version.hpp"
+
+namespace membisect {
+namespace {
+
+std::vector<std::string> index_options_of(const EnvSpec& spec) {
+  std::vector<std::string> options;
+  if (spec.described && spec.described->is_trusted) options = spec.described->index_options;
+  if (!spec.index.empty()) options.push_back("--extra-index-url " + spec.index);
+  return options;
+}
+
+}  // namespace
+
+RunnerEnvironments::RunnerEnvironments(JobPlanner& jobs, std::vector<ImageOrder> image_orders,
+                                       Progress& progress)
+    : jobs_(jobs),
+      settings_(jobs.settings),
+      progress_(progress),
+      resolver_(jobs.uv(), jobs.workload(), jobs.pool(), std::move(image_orders), jobs.scratch(), progress) {}
+
+std::vector<ResolvedEnv> RunnerEnvironments::resolve_endpoints(std::vector<EnvSpec> specs, GpuChoice choice) {
+  std::vector<std::string> revisions(specs.size());
+  if (std::ranges::any_of(specs, [](const EnvSpec& spec) { return !spec.rev.empty(); })) {
+    if (jobs_.runs_in_place())
+      throw UsageError("--in-place runs the work tree as it is; leave out that or 'rev'");
+    if (!settings_.checkouts) settings_.checkouts.emplace(jobs_.workload(), jobs_.state(), progress_);
+    revisions = settings_.checkouts->settle(specs);
+  }
+  for (const EnvSpec& spec : specs) {
+    if (spec.described) progress_.note(summary_of(*spec.described));
+    for (const std::string& option : index_options_of(spec)) {
+      if (std::ranges::count(settings_.index_options, option) > 0) continue;
+      settings_.index_options.insert(settings_.index_options.begin(), option);
+      jobs_.uv().add_index_option(option);
+    }
+  }
+  const std::vector<Target> targets = jobs_.pool().survey(specs);
+  const auto require_all_runners = [&] {
+    if (jobs_.pool().silence()) throw Unreachable(*jobs_.pool().silence());
+  };
+  // The GPU that is lacking may be on a runner that is down.
+  try {
+    settings_.placement = Placement(specs, choice, targets);
+  } catch (const UsageError&) {
+    require_all_runners();
+    throw;
+  }
+  if (!settings_.placement.announcement().empty()) require_all_runners();
+  if (!settings_.placement.announcement().empty()) progress_.note(settings_.placement.announcement());
+  for (const EnvSpec& spec : specs) {
+    for (const auto& [factor, request] : spec.packages) settings_.named_packages.insert(factor);
+  }
+  progress_.activity(specs.size() == 1 ? "resolving the environment" : "resolving both environments");
+  std::vector<ResolvedEnv> environments = resolver_.resolve_endpoints(specs);
+  for (std::size_t at = 0; at < environments.size(); ++at) {
+    environments[at].rev = revisions[at];
+    environments[at].is_virtual = settings_.placement.is_virtual();
+    const Point point = contents_of(environments[at]);
+    const EnvSpec& spec = specs[at];
+    if (const auto fits = settings_.placement.check(point); !fits)
+      throw UsageError(spec.label + ": " + fits.error().why);
+    if (spec.gpu.contains("cuda") &&
+        (!spec.packages.contains("torch") || spec.packages.at("torch").specifier.empty()))
+      progress_.note(fmt::format("{} has torch {}", spec.label, shown_value(value_in(point, "torch"))));
+  }
+  const std::string& python = environments.front().python_version;
+  settings_.needs_exact_python = python != environments.back().python_version &&
+                                 major_minor(python) == major_minor(environments.back().python_version);
+  return environments;
+}
+
+Expected<ResolvedEnv> RunnerEnvironments::resolve(const Request& request) {
+  auto environment = resolver_.resolve(request);
+  if (!environment) return environment;
+  environment->rev = value_in(request.target, "rev");
+  environment->is_virtual = settings_.placement.is_virtual();
+  if (const auto fits = settings_.placement.check(contents_of(*environment)); !fits) return failure_of(fits);
+  return environment;
+}
+
+std::vector<std::string> RunnerEnvironments::values_between(const std::string& factor,
+                                                            const std::string& from, const std::string& to) {
+  if (factor == "rev") return repository()->between(from, to);
+  if (factor != "driver") return resolver_.values_between(factor, from, to);
+  if (from.empty() || to.empty()) return {};
+  std::vector<std::string> drivers;
+  for (const Point& machine : settings_.placement.hardware_on_offer())
+    drivers.push_back(machine.at("driver"));
+  return releases_between(drivers, from, to);
+}
+
+bool RunnerEnvironments::is_built(const ResolvedEnv& environment) const {
+  return membisect::is_built(environment, cache_folder());
+}
+
+bool RunnerEnvironments::was_built(const Point& point) {
+  if (!built_points_) built_points_ = points_built_in(cache_folder());
+  return built_points_->contains(software_in(point));
+}
+
+std::optional<Installed> RunnerEnvironments::inspect(const ResolvedEnv& environment,
+                                                     const std::string& label) {
+  const auto submission = jobs_.submission_for(Task::inspect, {.environment = environment, .label = label});
+  if (!submission) return std::nullopt;
+  JobResult result = jobs_.pool().ask(submission->job, {{submission->targets[0].runner}});
+  return result.end == JobStatus::done ? std::optional(std::move(result.installed)) : std::nullopt;
+}
+
+std::optional<BuiltEnvironment> RunnerEnvironments::build_here(const ResolvedEnv& environment,
+                                                               const std::string& label) {
+  const auto submission = jobs_.submission_for(Task::build, {.environment = environment, .label = label});
+  if (!submission || !submission->targets[0].runner.is_local() || !submission->job.image.empty())
+    return std::nullopt;
+  JobResult result = jobs_.pool().ask(submission->job, {{submission->targets[0].runner}});
+  if (result.end != JobStatus::done) return std::nullopt;
+  // The worker that held them has ended.
+  for (const fs::path& path : {result.built.python, fs::weakly_canonical(result.built.python),
+                               fs::path(value_in(result.built.variables, plugin_variable))})
+    hold_entry_around(path, cache_folder());
+  return std::move(result.built);
+}
+
+}  // namespace membisect

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "harness/trials/environment_source.hpp"
+#include "harness/trials/job_planner.hpp"
+
+namespace membisect {
+
+/// The environments that the installers can resolve and the runners can run.
+class RunnerEnvironments : public EnvironmentSource {
+ public:
+  RunnerEnvironments(JobPlanner& jobs, std::vector<ImageOrder> image_orders, Progress& progress);
+
+  /// Also fills in the planner's settings, and so decides whether all trials run on real or on virtual GPUs.
+  std::vector<ResolvedEnv> resolve_endpoints(std::vector<EnvSpec> specs, GpuChoice choice) override;
+  Expected<ResolvedEnv> resolve(const Request& request) override;
+  std::vector<std::string> values_between(const std::string& factor, const std::string& from,
+                                          const std::string& to) override;
+  [[nodiscard]] std::set<std::string> roots() const override { return resolver_.roots(); }
+  const Workload& workload_at(const ResolvedEnv& environment) override {
+    return jobs_.workload_at(environment);
+  }
+  void expose(const std::set<std::string>& factors) override { resolver_.expose(factors); }
+  std::optional<Installed> inspect(const ResolvedEnv& environment, const std::string& label) override;
+  [[nodiscard]] bool is_built(const ResolvedEnv& environment) const override;
+  bool was_built(const Point& point) override;
+  [[nodiscard]] const Placement& placement() const override { return settings_.placement; }
+  [[nodiscard]] const GitRepository* repository() const override {
+    return settings_.checkouts ? &settings_.checkouts->repository() : nullptr;
+  }
+
+  /// Nothing unless its trials run on this machine itself and in no container.
+  std::optional<BuiltEnvironment> build_here(const ResolvedEnv& environment, const std::string& label);
+
+ private:
+  JobPlanner& jobs_;
+  JobSettings& settings_;
+  Progress& progress_;
+  EnvResolver resolver_;
+  std::optional<std::set<Point>> built_points_;
+};
+
+}  // namespace membisect

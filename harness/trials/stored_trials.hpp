@@ -1,0 +1,34 @@
+#pragma once
+
+#include "harness/store/store.hpp"
+#include "harness/trials/input_checker.hpp"
+#include "harness/trials/job_planner.hpp"
+
+namespace membisect {
+
+/// Takes a trial from the store where it can, and else has a runner run it, and stores it.
+class StoredTrials : public TrialRunner {
+ public:
+  using Callback = std::function<void(Expected<TrialResult>)>;
+
+  StoredTrials(JobPlanner& jobs, Store& store) : jobs_(jobs), store_(store), inputs_(jobs.pool()) {}
+
+  std::vector<Expected<TrialResult>> run_all(const std::vector<TrialRequest>& requests) override;
+  [[nodiscard]] std::string changed_input() const override { return inputs_.changed_input(); }
+
+  /// A new trial, to be dispatched beside those of other workloads. If it cannot be run, `done` is told why,
+  /// and the others go on.
+  std::optional<Submission> submission_for(const TrialRequest& request, const Callback& done);
+
+ private:
+  std::optional<TrialResult> find_stored(const Submission& submission, const TrialRequest& trial);
+  void await(Submission& submission, const TrialRequest& trial, Callback done);
+  std::optional<TrialResult> keep(const std::string& key, const Job& job, Completion& completion);
+  std::optional<Submission> prefetch(const TrialRequest& request);
+
+  JobPlanner& jobs_;
+  Store& store_;
+  InputChecker inputs_;
+};
+
+}  // namespace membisect

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "model/series.hpp"
+
+namespace membisect {
+
+/// What the probe is to follow in a diagnostic run, as the value of MEMBISECT_DIAGNOSE. Empty when the
+/// finding gives it nothing to go by.
+std::string plan_for(const Finding& finding);
+
+/// Gives the finding its site and holder, if the run's figures account for it. Else says why not.
+void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding);
+
+/// For a peak that is higher than the good environment's: blames the line that holds the most more than it
+/// does there.
+Diagnosis subtract_baseline(Diagnosis bad, const Diagnosis& good);
+
+}  // namespace membisect

@@ -1,0 +1,142 @@
+// The whole bisect, over environments and trials that are made up.
+
+#include "bisect/driver/bisection.hpp"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/made_series.hpp"
+
+namespace membisect {
+namespace {
+
+using Releases = std::map<std::string, int>;
+using Program = std::function<Trial(const Releases&)>;
+
+/// The packages `a` and `b`, each with the releases 1 to 9.
+class FakeIndex : public EnvironmentSource {
+ public:
+  std::vector<ResolvedEnv> resolve_endpoints(std::vector<EnvSpec> /*specs*/, GpuChoice /*choice*/) override {
+    return {resolve({{{"a", "1"}, {"b", "1"}}}).value(), resolve({{{"a", "9"}, {"b", "9"}}}).value()};
+  }
+
+  Expected<ResolvedEnv> resolve(const Request& request) override {
+    ResolvedEnv environment{.python_version = "3.12.1"};
+    for (const std::string& name : roots()) environment.pip[name].version = request.target.at(name);
+    if (uninstallable.contains(request.target.at("a"))) return failed("it has no wheel");
+    return environment;
+  }
+
+  std::vector<std::string> values_between(const std::string& /*factor*/, const std::string& from,
+                                          const std::string& to) override {
+    std::vector<std::string> values;
+    const int last = std::min(10, std::stoi(to));
+    const int direction = std::stoi(from) < last ? 1 : -1;
+    for (int release = std::stoi(from) + direction; direction * (last - release) > 0; release += direction)
+      values.push_back(std::to_string(release));
+    return values;
+  }
+
+  [[nodiscard]] std::set<std::string> roots() const override { return {"a", "b"}; }
+  const Workload& workload_at(const ResolvedEnv& /*environment*/) override { return workload_; }
+
+  std::set<std::string> uninstallable;  // releases of `a`
+
+ private:
+  Workload workload_;
+};
+
+class FakeRunner : public TrialRunner {
+ public:
+  std::vector<Expected<TrialResult>> run_all(const std::vector<TrialRequest>& requests) override {
+    std::vector<Expected<TrialResult>> results;
+    for (const TrialRequest& request : requests) {
+      Releases releases;
+      for (const auto& [name, package] : request.environment.pip) releases[name] = std::stoi(package.version);
+      results.emplace_back(TrialResult{program(releases)});
+      seen.push_back(request);
+    }
+    return results;
+  }
+
+  [[nodiscard]] std::string changed_input() const override { return changed; }
+
+  Program program;
+  std::string changed;
+  std::vector<TrialRequest> seen;
+};
+
+class WholeBisect : public testing::Test, public Progress {
+ protected:
+  void activity(const std::string& /*text*/) override {}
+  void note(const std::string& /*text*/) override {}
+
+  Conclusion conclusion_for(Program program) {
+    runner.program = std::move(program);
+    return bisect(options, index, runner, *this).conclusion;
+  }
+
+  static std::vector<std::string> boundaries_in(const Conclusion& conclusion) {
+    std::vector<std::string> boundaries;
+    boundaries.reserve(conclusion.culprits.size());
+    for (const Culprit& one : conclusion.culprits)
+      boundaries.push_back(one.factor + " " + one.good + " " + one.bad);
+    std::ranges::sort(boundaries);
+    return boundaries;
+  }
+
+  static Trial leaks_from_a5(const Releases& has) { return leaking(has.at("a") >= 5 ? mib : 0); }
+
+  BisectOptions options{.diagnose = false};
+  FakeIndex index;
+  FakeRunner runner;
+};
+
+TEST_F(WholeBisect, NamesTheReleaseAndClearsTheOtherPackage) {
+  const Conclusion conclusion = conclusion_for(leaks_from_a5);
+  EXPECT_EQ(conclusion.outcome, Outcome::found);
+  EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 5"));
+  EXPECT_THAT(conclusion.cleared, testing::ElementsAre("b"));
+}
+
+TEST_F(WholeBisect, FindsASmallLeakBesideALargeOne) {
+  const Conclusion conclusion = conclusion_for([](const Releases& has) {
+    return leaking((has.at("a") >= 5 ? mib : 0) + (has.at("b") >= 8 ? 30 * kib : 0));
+  });
+  EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 5", "b 7 8"));
+}
+
+TEST_F(WholeBisect, StepsAroundAReleaseThatDoesNotInstall) {
+  index.uninstallable = {"5"};
+  EXPECT_THAT(boundaries_in(conclusion_for(leaks_from_a5)), testing::ElementsAre("a 4 6"));
+}
+
+TEST_F(WholeBisect, BlamesNoPackageWhereTheEndpointsDoNotCallForIt) {
+  EXPECT_EQ(conclusion_for([](auto&) { return leaking(0); }).outcome, Outcome::no_difference);
+  EXPECT_EQ(conclusion_for([](auto&) { return leaking(mib); }).outcome, Outcome::workload);
+  EXPECT_EQ(conclusion_for([](auto& has) { return leaking(has.at("a") < 5 ? mib : 0); }).outcome,
+            Outcome::reversed);
+  EXPECT_EQ(conclusion_for([](auto&) { return Trial{.ending = Ending::crash}; }).outcome,
+            Outcome::inconclusive);
+}
+
+TEST_F(WholeBisect, NamesNothingAfterAnInputHasChanged) {
+  runner.changed = "data.csv";
+  const Conclusion conclusion = conclusion_for(leaks_from_a5);
+  EXPECT_EQ(conclusion.outcome, Outcome::inconclusive);
+  EXPECT_THAT(conclusion.culprits, testing::IsEmpty());
+}
+
+TEST_F(WholeBisect, KeepsTheMemoryLimitWhenItWatchesForLonger) {
+  options.trial_spec.memory = 150 * mib;
+  conclusion_for([this](auto&) {
+    Trial trial = leaking(mib);
+    if (runner.seen.size() < 2) trial.ending = Ending::settled;
+    return trial;
+  });
+  ASSERT_GT(runner.seen.size(), 2);
+  EXPECT_EQ(runner.seen[2].trial_spec.duration, longest_watch);
+  for (const TrialRequest& request : runner.seen) EXPECT_EQ(request.trial_spec.memory, 150 * mib);
+}
+
+}  // namespace
+}  // namespace membisect

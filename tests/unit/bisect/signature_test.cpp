@@ -1,0 +1,65 @@
+#include "bisect/search/comparison.hpp"
+
+#include <gtest/gtest.h>
+
+#include "bisect/search/short_trial.hpp"
+#include "tests/support/made_series.hpp"
+
+namespace membisect {
+namespace {
+
+TEST(Signature, FromOneRunOfEachEndNeedsAWideGap) {
+  EXPECT_TRUE(find_signature(leaking(0, 12'000), leaking(32, 12'000), {}));
+  EXPECT_FALSE(find_signature(leaking(1000), leaking(1400), {}));
+  EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(11 * mib), {}));
+  EXPECT_FALSE(find_signature(leaking(mib), leaking(0), {}));
+  EXPECT_FALSE(find_signature(leaking(0), leaking(mib), {.metric = Metric::cpu_tensors}));
+}
+
+TEST(ShortTrial, IsTheShortestThatShowsTheWholeGrowthAndSavesTime) {
+  const auto steps_for = [](const Trial& bad, std::int64_t steps) {
+    const Trial good = leaking(0, steps);
+    const auto short_trial = find_short_trial(find_signature(good, bad, {}).value(), good, bad, {});
+    return short_trial ? short_trial->steps : 0;
+  };
+  EXPECT_EQ(steps_for(leaking(100 * kib, 2000), 2000), 64);
+  EXPECT_EQ(steps_for(leaking(100 * kib, 200), 200), 0);
+  const auto late = [](auto step) { return mib + 100 * kib * std::max<Bytes>(0, step - 1200); };
+  EXPECT_EQ(steps_for(made_trial(2000, late), 2000), 0);
+  const auto quickening = [](auto step) {
+    return mib + 10 * kib * step + mib * std::max<Bytes>(0, step - 1200);
+  };
+  EXPECT_EQ(steps_for(made_trial(2000, quickening), 2000), 0);
+}
+
+TEST(Signature, HeavierImportsAreNoDifference) {
+  Trial heavier = leaking(0);
+  for (Sample& sample : heavier.series.processes[0].samples) sample.import_heap = 500 * mib;
+  EXPECT_FALSE(find_signature(leaking(0), heavier, {}));
+}
+
+TEST(Signature, OfALeakSkipsWhatIsNeitherEndOrEndedEarly) {
+  const Signature signature = find_signature(leaking(0), leaking(mib), {}).value();
+  EXPECT_EQ(classify(signature, leaking(kib)).result, Result::good);
+  EXPECT_EQ(classify(signature, leaking(mib / 2)).result, Result::bad);
+  EXPECT_EQ(classify(signature, leaking(mib / 10)).result, Result::skipped);
+  EXPECT_EQ(classify(signature, leaking(0, 20)).result, Result::skipped);
+  const Trial bounded = made_trial(100, [](auto step) { return mib * std::min<Bytes>(step, 66); });
+  EXPECT_EQ(classify(signature, bounded).result, Result::good);
+  for (const Ending ending : {Ending::crash, Ending::timeout, Ending::mismatch}) {
+    Trial trial = leaking(0);
+    trial.ending = ending;
+    EXPECT_EQ(classify(signature, trial).result, Result::skipped);
+  }
+}
+
+TEST(Signature, OfAPeakNeedsTheStepsToHaveRun) {
+  const Signature signature = find_signature(leaking(0), made_trial(100, climbing(0), 100 * mib), {}).value();
+  EXPECT_EQ(signature.finding.kind, Kind::peak);
+  EXPECT_EQ(signature.finding.bytes, 100 * mib);
+  EXPECT_EQ(classify(signature, leaking(0)).result, Result::good);
+  EXPECT_EQ(classify(signature, leaking(0, 3)).result, Result::skipped);
+}
+
+}  // namespace
+}  // namespace membisect
