@@ -51,7 +51,7 @@ void add_trial_options(CLI::App& app, TrialOptions& arguments) {
       "--real", [&arguments] { arguments.gpus = GpuChoice::real; }, "Never use the virtual GPU");
   app.add_flag_callback(
          "--virtual", [&arguments] { arguments.gpus = GpuChoice::virtual_only; },
-         "Use the virtual GPU even where the GPU is there")
+         "Use the virtual GPU even where a real one is there")
       ->excludes(real);
   app.add_flag("--no-diagnose", arguments.no_diagnose, "Do not run the workload again to find the line");
   app.add_option_function<std::string>(

@@ -69,13 +69,13 @@ TEST(ProbeThreads, CountExactlyWhileTheySample) {
   EXPECT_GE(samples, std::ssize(kept));
 }
 
-TEST(ProbeThreads, KeepTheLedgerOfADiagnosticRun) {
-  ledger.follow(AllocatorKind::heap, 0, 0, nullptr);
+TEST(ProbeThreads, KeepTheTableOfADiagnosticRun) {
+  table.follow(AllocatorKind::heap, 0, 0, nullptr);
   const std::vector<void*> kept = churn();
-  EXPECT_EQ(ledger.live(no_site), std::ssize(kept) * large);
-  EXPECT_GE(ledger.most(no_site), ledger.live(no_site));
+  EXPECT_EQ(table.live(no_site), std::ssize(kept) * large);
+  EXPECT_GE(table.most(no_site), table.live(no_site));
   for (void* block : kept) probe_free(block);
-  EXPECT_EQ(ledger.live(no_site), 0);
+  EXPECT_EQ(table.live(no_site), 0);
 }
 
 }  // namespace
