@@ -42,10 +42,14 @@ Pace pace_by_clock(const Growth& growth, const LoopRun& run, const Series& serie
 std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
   const bool is_clock = growth.finding.step.empty();
   std::vector<LoopRun> runs = loops_to_judge(series, growth.loop);
-  std::erase_if(runs, [&](const LoopRun& run) {
+  const auto is_unlike = [&](const LoopRun& run) {
     return is_clock ? run.role == Role::setup && growth.role != Role::setup
                     : run.loop->iterations < growth.onset + (growth.iterations - growth.onset) / 2;
-  });
+  };
+  // A timer's loop runs less often in a faster program. That cannot show that a leak is absent, but it can
+  // show the leak.
+  const bool is_short = !is_clock && !series.cut_at && std::ranges::all_of(runs, is_unlike);
+  if (!is_short) std::erase_if(runs, is_unlike);
   // A release that leaks nothing may be done too soon to be sampled much.
   const bool has_finished = !series.cut_at && !series.processes.empty();
   if (runs.empty()) return is_clock && has_finished ? std::optional(Pace{}) : std::nullopt;
@@ -59,6 +63,7 @@ std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
     const auto readings = readings_of(series, run, growth.finding.metric);
     if (run.loop->line != line || readings.empty()) continue;
     const Pace pace = (is_clock ? pace_by_clock : pace_in_loop)(growth, run, series, readings);
+    if (is_short && !pace.still_climbing) continue;
     if (!highest || pace.rate > highest->rate) highest = pace;
   }
   return highest;

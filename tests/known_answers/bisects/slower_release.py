@@ -1,6 +1,6 @@
 TRUTH = "workload: a monitor thread keeps 100 KB every 5 ms at both ends; lib 1.3 is only slower"
 RELEASES = [
-    ("lib", f"1.{m}", f"import time\ndef step():\n    time.sleep({0.002 if m < 3 else 0.005})\n", [])
+    ("lib", f"1.{m}", f"import time\ndef step():\n    time.sleep({0.002 if m < 3 else 0.006})\n", [])
     for m in range(6)
 ]
 JOB = """import threading, time, lib
