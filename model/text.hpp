@@ -10,6 +10,7 @@ namespace membisect {
 std::string_view trimmed(std::string_view text);
 std::string lowercase(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+std::vector<std::string_view> words_in(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

@@ -1,7 +1,6 @@
 #include "harness/environments/install/pip_settings.hpp"
 
 #include <algorithm>
-#include <sstream>
 
 #include "harness/util/files.hpp"
 #include "harness/util/installation.hpp"
@@ -10,18 +9,34 @@
 namespace membisect {
 namespace {
 
-std::vector<std::string> words_of(const std::string& text) {
-  std::vector<std::string> words;
-  std::istringstream stream(text);
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
+void apply_setting(Indexes& indexes, const std::string& name, const std::string& value) {
+  const auto words = words_in(value);
+  if (words.empty()) return;
+  if (name == "index-url") indexes.main = trimmed(value);
+  if (name == "extra-index-url") indexes.extra.assign(words.begin(), words.end());
+  if (name == "find-links") indexes.find_links.assign(words.begin(), words.end());
 }
 
-void apply_setting(Indexes& indexes, const std::string& name, const std::string& value) {
-  if (trimmed(value).empty()) return;
-  if (name == "index-url") indexes.main = trimmed(value);
-  if (name == "extra-index-url") indexes.extra = words_of(value);
-  if (name == "find-links") indexes.find_links = words_of(value);
+/// In pip's order, in which a later file overrides an earlier one.
+std::vector<fs::path> pip_conf_files() {
+  const auto variable_or = [](const char* name, const std::string& otherwise) {
+    const std::string value = environment_variable(name);
+    return value.empty() ? otherwise : value;
+  };
+  const std::string chosen = environment_variable("PIP_CONFIG_FILE");
+  if (chosen == "/dev/null") return {};
+  std::vector<fs::path> files;
+  const std::string shared_folders = variable_or("XDG_CONFIG_DIRS", "/etc/xdg");
+  for (const fs::path folder : split(shared_folders, ':')) files.push_back(folder / "pip/pip.conf");
+  files.emplace_back("/etc/pip.conf");
+  if (std::error_code absent; !fs::exists(chosen, absent)) {
+    files.push_back(expand_home("~/.pip/pip.conf"));
+    files.push_back(expand_home(variable_or("XDG_CONFIG_HOME", "~/.config")) / "pip/pip.conf");
+  }
+  const fs::path prefix = variable_or("VIRTUAL_ENV", environment_variable("CONDA_PREFIX"));
+  if (!prefix.empty()) files.push_back(prefix / "pip.conf");
+  files.emplace_back(chosen);
+  return files;
 }
 
 }  // namespace
@@ -58,15 +73,8 @@ void apply_pip_conf(Indexes& indexes, std::string_view text) {
 }
 
 Indexes pip_indexes() {
-  const std::string chosen = environment_variable("PIP_CONFIG_FILE");
-  const std::string config_home = environment_variable("XDG_CONFIG_HOME");
-  const std::vector<fs::path> files{
-      "/etc/xdg/pip/pip.conf", "/etc/pip.conf", expand_home("~/.pip/pip.conf"),
-      (config_home.empty() ? expand_home("~/.config") : fs::path(config_home)) / "pip/pip.conf", chosen};
   Indexes indexes;
-  for (const fs::path& file : files) {
-    if (chosen != "/dev/null") apply_pip_conf(indexes, try_read_file(file).value_or(""));
-  }
+  for (const fs::path& file : pip_conf_files()) apply_pip_conf(indexes, try_read_file(file).value_or(""));
   apply_setting(indexes, "index-url", environment_variable("PIP_INDEX_URL"));
   apply_setting(indexes, "extra-index-url", environment_variable("PIP_EXTRA_INDEX_URL"));
   apply_setting(indexes, "find-links", environment_variable("PIP_FIND_LINKS"));

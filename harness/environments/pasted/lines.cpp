@@ -102,12 +102,6 @@ std::vector<Passage> passages_in(std::string_view text, const std::string& file)
   return passages;
 }
 
-std::vector<std::string_view> words_in(std::string_view text) {
-  std::vector<std::string_view> words = split(text, ' ');
-  std::erase(words, "");
-  return words;
-}
-
 bool is_spelt_with(std::string_view text, std::string_view signs) {
   return std::ranges::all_of(text, [&](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||

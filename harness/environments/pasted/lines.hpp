@@ -26,8 +26,6 @@ void take_lines(Passage& passage, const auto& take) {
   passage = std::move(left);
 }
 
-std::vector<std::string_view> words_in(std::string_view text);
-
 /// Whether it has only letters, digits and those signs.
 bool is_spelt_with(std::string_view text, std::string_view signs);
 

@@ -2,6 +2,7 @@
 
 #include "harness/environments/install/installer_output.hpp"
 #include "harness/environments/install/package_index.hpp"
+#include "tests/support/sandbox.hpp"
 
 namespace membisect {
 namespace {
@@ -29,6 +30,33 @@ TEST(PipSettings, ReadsOnlyTheSectionsThatInstallingUses) {
                  "[global]\nindex_url = https://a.example/simple\nextra-index-url =\n    https://b.example\n"
                  "    https://c.example\n# find-links = x\n[freeze]\nindex-url = https://no.example\n");
   EXPECT_EQ(indexes, (Indexes{"https://a.example/simple", {"https://b.example", "https://c.example"}}));
+}
+
+class PipFiles : public Sandbox {
+ protected:
+  /// Run in a child process, whose variables are its own.
+  [[noreturn]] void print_main_index(const EnvVars& variables) const {
+    clearenv();
+    setenv("HOME", folder.c_str(), 1);
+    for (const auto& [name, value] : variables) setenv(name.c_str(), (folder / value).c_str(), 1);
+    std::cerr << "<" << pip_indexes().main << ">";
+    _exit(0);
+  }
+};
+
+TEST_F(PipFiles, AreReadWherePipLooksAndInItsOrder) {
+  write("user/pip/pip.conf", "[global]\nindex-url = https://user.example\n");
+  write("venv/pip.conf", "[global]\nindex-url = https://venv.example\n");
+  write("chosen.conf", "[global]\nindex-url = https://chosen.example\n");
+  write("other.conf", "[global]\ntimeout = 5\n");
+  const auto ends_well = testing::ExitedWithCode(0);
+  EXPECT_EXIT(print_main_index({{"XDG_CONFIG_HOME", "user"}}), ends_well, "<https://user.example>");
+  EXPECT_EXIT(print_main_index({{"XDG_CONFIG_HOME", "user"}, {"VIRTUAL_ENV", "venv"}}), ends_well,
+              "<https://venv.example>");
+  EXPECT_EXIT(print_main_index({{"CONDA_PREFIX", "venv"}, {"PIP_CONFIG_FILE", "chosen.conf"}}), ends_well,
+              "<https://chosen.example>");
+  EXPECT_EXIT(print_main_index({{"XDG_CONFIG_HOME", "user"}, {"PIP_CONFIG_FILE", "other.conf"}}), ends_well,
+              testing::Not(testing::HasSubstr("user.example")));
 }
 
 TEST(InstallerOutput, AReleaseIsNotBlamedForTheNetworkOrTheDisk) {
