@@ -5,6 +5,16 @@
 
 namespace membisect {
 
+BisectOptions bisect_options_of(const EndpointOptions& arguments, EnvSpec good, EnvSpec bad) {
+  return {.good = std::move(good),
+          .bad = std::move(bad),
+          .trial_spec = arguments.trial_spec,
+          .metric = arguments.metric,
+          .fresh = arguments.fresh,
+          .diagnose = !arguments.no_diagnose,
+          .gpus = arguments.gpus};
+}
+
 StoredBisect bisect_and_store(const BisectOptions& options, const std::vector<std::string>& repeat,
                               const BundleOptions& arguments, Harness& harness, Store& store,
                               Progress& progress) {

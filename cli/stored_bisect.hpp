@@ -5,6 +5,8 @@
 
 namespace membisect {
 
+BisectOptions bisect_options_of(const EndpointOptions& arguments, EnvSpec good, EnvSpec bad);
+
 struct StoredBisect {
   BisectResult result;
   StoredResult stored;

@@ -36,6 +36,12 @@ std::string_view name_of(Shape shape) {
   return std::array{"linear", "plateau", "jump", "sawtooth", "unsettled"}.at(static_cast<std::size_t>(shape));
 }
 
+std::string_view Holder::attribute() const {
+  const std::size_t dot = path.rfind('.');
+  return dot == std::string::npos ? ""
+                                  : std::string_view(path).substr(dot + 1, path.find('[', dot) - dot - 1);
+}
+
 std::string describe_one(const Finding& finding) {
   if (finding.kind == Kind::fragmentation) return describe(finding);
   return (finding.kind == Kind::accumulation ? "an " : "a ") + describe(finding);

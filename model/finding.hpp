@@ -33,8 +33,14 @@ enum class HolderKind : std::uint8_t { object, graph, cycle, native, request, pr
 /// What keeps memory alive.
 struct Holder {
   HolderKind kind = HolderKind::object;
-  std::string text;
+  std::string text;                   // only for people, such as "list 'self.outputs' in fit()"
   std::vector<std::string> packages;  // of the function and the classes through which it is reached
+  std::string type;                   // "list"; for native code, that of the objects that it keeps, if any
+  std::string path;                   // "self.outputs"
+  std::string function;               // "fit", or empty for a global
+
+  /// "kept" for the path `lib.kept["loss"]`, and nothing for a plain variable.
+  [[nodiscard]] std::string_view attribute() const;
 };
 
 /// A stretch in which a finding shows clearly, for a diagnostic run to look at. It lies between two steps, or

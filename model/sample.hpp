@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -51,10 +52,20 @@ struct Sample {
   Bytes collected_heap = 0;
   Bytes collected_on_devices = 0;
   Bytes pinned = unmeasured;
-  Seconds busy = unmeasured;  // the processor time so far
+  std::int64_t busy = unmeasured;  // nanoseconds of processor time so far
   std::vector<DeviceSample> devices;
 
   [[nodiscard]] const DeviceSample* device(std::int64_t index) const;
 };
+
+/// What follows the time in a series' `sample` line. Add only at the end, so that stored series still open.
+// clang-format off
+inline constexpr std::array sample_columns{
+    &Sample::loop, &Sample::iteration, &Sample::entry, &Sample::tensors, &Sample::tensors_peak, &Sample::heap,
+    &Sample::heap_peak, &Sample::anonymous, &Sample::anonymous_peak, &Sample::mapped, &Sample::import_heap,
+    &Sample::import_anonymous, &Sample::tensors_low, &Sample::heap_low, &Sample::reserved, &Sample::shared,
+    &Sample::descriptors, &Sample::collected_tensors, &Sample::collected_heap, &Sample::collected_on_devices,
+    &Sample::pinned, &Sample::busy};
+// clang-format on
 
 }  // namespace membisect

@@ -52,11 +52,14 @@ struct Library {
 
 /// Values that the program read from a virtual GPU at one place, and that it had not computed.
 struct Guess {
-  std::string site;
-  std::string function;
+  std::string site;      // "path:line" of the innermost line of the user's, or empty
+  std::string function;  // the innermost Python function
   std::int64_t count = 0;
-  bool may_steer = false;
-  std::string inside;  // the function's line, if it is a library's
+  bool may_steer = false;  // they decided a shape, or how long a loop runs
+  std::string inside;      // "path:line" of that function, if it is a library's
+  // These two serve to compare runs with other guesses, and are not stored.
+  bool is_used = false;
+  std::int64_t truths = 0;
 };
 
 struct VirtualReads {
@@ -146,6 +149,7 @@ struct Series {
   std::set<std::string> direct_imports;        // those that the program's own code asked for
   std::set<std::string> inputs;  // files read: relative inside the working folder, else absolute
   std::set<std::string> blind_spots;
+  std::set<std::string> unpatched;  // functions that the agent meant to wrap and did not find
   std::optional<Capacity> capacity;
   Origin origin;
   std::optional<Seconds> cut_at;

@@ -236,6 +236,7 @@ std::string document_of(const RunResult& result, const std::string& label, const
        {"peaks", json_of(judgement.peaks)},
        {"diagnostic_runs", result.diagnostic_runs},
        {"import_bytes", or_null(judgement.import_bytes)},
+       {"unpatched", trial.series.unpatched},
        {"observed",
         {{"steps", or_null(judgement.steps)},
          {"step", or_null(judgement.step)},

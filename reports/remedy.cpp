@@ -3,40 +3,31 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-
-#include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
-struct KnownHolder {
-  std::string_view package;  // whose object or function it must be in
-  std::string_view name;     // without a package, its type
-  std::string_view remedy;
-};
-
-constexpr std::array known_holders{
-    KnownHolder{
-        "", "itertools.cycle",
-        "itertools.cycle keeps every item for its next pass; iterate the loader afresh in a loop instead"},
-    KnownHolder{"accelerate", "._models'",
-                "the accelerator keeps every model that it prepares; prepare one and reuse it, or call "
-                "free_memory()"},
-    KnownHolder{"transformers", "in evaluation_loop()",
-                "the Trainer gathers all outputs for every sample; return only the logits from compute_loss, "
-                "or set preprocess_logits_for_metrics or batch_eval_metrics"},
-    KnownHolder{"torch", "_hooks'", "a hook is added in each step; register it once, or remove() its handle"},
-    KnownHolder{"", "functools._lru_cache_wrapper",
-                "the cache keeps its arguments and results; give it a maxsize, or a key that repeats"},
-};
+std::string_view by_known_holder(const Holder& holder) {
+  const auto is_in = [&](std::string_view package) {
+    return std::ranges::count(holder.packages, package) > 0;
+  };
+  if (holder.kind == HolderKind::object && holder.type == "itertools.cycle")
+    return "itertools.cycle keeps every item for its next pass; iterate the loader afresh in a loop instead";
+  if (is_in("accelerate") && holder.attribute() == "_models")
+    return "the accelerator keeps every model that it prepares; prepare one and reuse it, or call "
+           "free_memory()";
+  if (is_in("transformers") && holder.function == "evaluation_loop")
+    return "the Trainer gathers all outputs for every sample; return only the logits from compute_loss, "
+           "or set preprocess_logits_for_metrics or batch_eval_metrics";
+  if (is_in("torch") && holder.path.ends_with("_hooks"))
+    return "a hook is added in each step; register it once, or remove() its handle";
+  if (holder.kind == HolderKind::object && holder.type == "functools._lru_cache_wrapper")
+    return "the cache keeps its arguments and results; give it a maxsize, or a key that repeats";
+  return "";
+}
 
 std::string_view by_holder(const Finding& finding, const Holder& holder) {
-  const auto* known = std::ranges::find_if(known_holders, [&](const KnownHolder& one) {
-    if (one.package.empty()) return holder.text.starts_with(one.name);
-    return contains(holder.text, one.name) && std::ranges::count(holder.packages, one.package) > 0;
-  });
-  if (known != known_holders.end()) return known->remedy;
+  if (const std::string_view known = by_known_holder(holder); !known.empty()) return known;
   switch (holder.kind) {
     case HolderKind::graph:
       if (finding.kind == Kind::leak)
@@ -45,7 +36,7 @@ std::string_view by_holder(const Finding& finding, const Holder& holder) {
       return "each forward pass keeps its activations until backward; call backward after each, or use "
              "torch.no_grad() if none is needed";
     case HolderKind::native:
-      if (contains(holder.text, "through"))
+      if (!holder.type.empty())
         return "an object written in C keeps them, such as a StringIO or a registry of callbacks; see what "
                "that line adds to";
       return "no Python object holds it, so it is likely a library's doing; bisect against an older or newer "

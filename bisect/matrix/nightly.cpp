@@ -76,7 +76,14 @@ class Round {
     }
     dispatch(first);
     std::vector<Submission> second;
-    for (const auto& submit_repeat : repeats_) submit_repeat(second);
+    for (const Repeat& repeat : repeats_) {
+      submit(second, *repeat.resolved, repeat.first.cell_run, " again, to confirm",
+             [this, &repeat](const CellRun& again) {
+               const CellRunRecord& record = repeat.first;
+               keep({record.cell_key, after_repeat(record.cell_run, again), record.environment},
+                    *repeat.resolved);
+             });
+    }
     dispatch(second);
     for (Resolved& resolved : resolved_) {
       if (resolved.environment) resolved.harness->finish();
@@ -85,8 +92,13 @@ class Round {
   }
 
  private:
+  struct Repeat {
+    CellRunRecord first;
+    Resolved* resolved;
+  };
+
   const std::string& revision_of(const Workload& workload) {
-    const auto [known, is_new] = checkouts_.try_emplace(workload.folder);
+    const auto [known, is_new] = revisions_.try_emplace(workload.folder);
     if (!is_new || !workload.recording.empty()) return known->second;
     try {
       if (const auto repository = GitRepository::holding(workload.folder))
@@ -126,12 +138,7 @@ class Round {
     cell_runs.push_back(record.cell_run);
     if (!needs_second_trial(cell_state_of(cell_runs, settings_.tolerance).status))
       return keep(record, resolved);
-    repeats_.emplace_back([this, record, &resolved](std::vector<Submission>& submissions) {
-      submit(submissions, resolved, record.cell_run, " again, to confirm",
-             [this, record, &resolved](const CellRun& second) {
-               keep({record.cell_key, after_repeat(record.cell_run, second), record.environment}, resolved);
-             });
-    });
+    repeats_.push_back({record, &resolved});
   }
 
   void keep(const CellRunRecord& record, const Resolved& resolved) {
@@ -146,8 +153,8 @@ class Round {
   MatrixStore history_;
   Progress& progress_;
   std::list<Resolved> resolved_;
-  std::vector<std::function<void(std::vector<Submission>&)>> repeats_;
-  std::map<fs::path, std::string> checkouts_;
+  std::vector<Repeat> repeats_;
+  std::map<fs::path, std::string> revisions_;
   std::set<std::string> ids_;
 };
 

@@ -45,23 +45,11 @@ double climb_in(const Trial& trial, const std::string& loop) {
   return most;
 }
 
-/// "list" for "list 'kept'": the reducer renames and inlines variables.
-std::string_view type_of(const Holder& holder) {
-  return std::string_view(holder.text)
-      .substr(0, holder.kind == HolderKind::object ? holder.text.find(' ') : 0);
-}
-
-/// "kept" for "list 'lib.kept'", and nothing for a plain variable.
-std::string_view attribute_of(const Holder& holder) {
-  const auto parts = split(holder.text, '\'');
-  const std::size_t dot = parts.size() < 2 ? std::string_view::npos : parts[1].rfind('.');
-  return dot == std::string_view::npos ? "" : parts[1].substr(dot + 1, parts[1].find('[', dot) - dot - 1);
-}
-
+/// Not by the whole path, since the reducer renames and inlines variables.
 bool is_same_holder(const Holder& was, const Holder& is) {
-  return is.kind == was.kind && type_of(is) == type_of(was) &&
-         (was.kind != HolderKind::object || attribute_of(was).empty() || attribute_of(is).empty() ||
-          attribute_of(was) == attribute_of(is));
+  if (is.kind != was.kind || was.kind != HolderKind::object) return is.kind == was.kind;
+  return is.type == was.type &&
+         (was.attribute().empty() || is.attribute().empty() || was.attribute() == is.attribute());
 }
 
 }  // namespace

@@ -11,11 +11,10 @@ Bytes total_of(const Diagnosis& diagnosis) {
   return total;
 }
 
-/// Empty unless a Python object holds it. Counts in the text differ from run to run.
+/// Empty unless a Python object holds it.
 std::string holder_of(const Diagnosis& diagnosis) {
   if (!diagnosis.holder || diagnosis.holder->kind != HolderKind::object) return "";
-  const std::string& text = diagnosis.holder->text;
-  return text.substr(0, text.rfind('\'') + 1);
+  return diagnosis.holder->type + " '" + diagnosis.holder->path + "'";
 }
 
 std::optional<Locus> worst_line(const Diagnosis& bad, const Diagnosis& good) {

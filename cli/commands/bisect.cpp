@@ -20,14 +20,10 @@ struct BisectArguments : EndpointOptions {
 int bisect_command(const BisectArguments& arguments) {
   const Config config = load_config(arguments);
   const Workload workload = workload_of(arguments, config);
-  BisectOptions options{checked_env(arguments.good, "--good", config, workload),
-                        checked_env(arguments.bad, "--bad", config, workload),
-                        arguments.trial_spec,
-                        arguments.metric,
-                        arguments.fresh,
-                        !arguments.no_diagnose,
-                        arguments.gpus,
-                        arguments.peak_gap};
+  const EnvSpec good = checked_env(arguments.good, "--good", config, workload);
+  BisectOptions options =
+      bisect_options_of(arguments, good, checked_env(arguments.bad, "--bad", config, workload));
+  options.peak_gap = arguments.peak_gap;
   options.search = arguments.search;
   options.search.repositories.insert(config.repositories.begin(), config.repositories.end());
   check_bundle_folder(arguments, workload);

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/common.hpp"
 #include "cli/repeat_command.hpp"
+#include "cli/stored_bisect.hpp"
 #include "reports/json_report.hpp"
 #include "reports/terminal_progress.hpp"
 
@@ -14,15 +15,10 @@ int reduce_command(const EndpointOptions& arguments) {
   const Config config = load_config(arguments);
   const Workload workload = workload_of(arguments, config);
   const bool has_good = !arguments.good.empty();
-  const BisectOptions options{has_good ? checked_env(arguments.good, "--good", config, workload) : EnvSpec{},
-                              checked_env(arguments.bad, "--bad", config, workload),
-                              arguments.trial_spec,
-                              arguments.metric,
-                              arguments.fresh,
-                              !arguments.no_diagnose,
-                              arguments.gpus,
-                              0,
-                              false};
+  const EnvSpec good = has_good ? checked_env(arguments.good, "--good", config, workload) : EnvSpec{};
+  BisectOptions options =
+      bisect_options_of(arguments, good, checked_env(arguments.bad, "--bad", config, workload));
+  options.searches = false;
   check_bundle_folder(arguments, workload);
   const Resources resources = resources_of(arguments, config);
   Store store(arguments.state);

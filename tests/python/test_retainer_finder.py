@@ -39,8 +39,9 @@ class FakeLedger:
     def inherit(self, copy: int, original: int) -> bool:
         return True
 
-    def holder(self, kind: str, text: bytes) -> bool:
-        self.answers.append((kind, text.decode().splitlines()[0]))
+    def holder(self, kind: str, text: bytes, *fields: bytes) -> bool:
+        self.answers.append((kind, text.decode()))
+        self.fields = fields
         return True
 
 
@@ -68,6 +69,7 @@ class RetainerFinderTest(unittest.TestCase):
     def test_names_a_local_variable_with_its_function(self) -> None:
         source = "def fit():\n  outputs = [allocate() for _ in range(9)]\n  find()\nfit()"
         self.assertEqual(self.answer_to(source), ("object", "list 'outputs' in fit()"))
+        self.assertEqual(self.ledger.fields, (b"job", b"list", b"outputs", b"fit"))
 
     def test_passes_over_a_full_deque_that_shares_the_items(self) -> None:
         source = (

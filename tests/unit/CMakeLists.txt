@@ -2,7 +2,7 @@ test_program(bisect_tests FOLDERS bisect USES bisect_matrix rapidcheck)
 
 test_program(harness_tests
   FOLDERS model harness/analysis harness/environments harness/execution harness/inspect harness/recordings harness/store
-    harness/util
+    harness/util reports
   USES harness_trials harness_recordings harness_spec reports rapidcheck SQLiteCpp)
 
 add_subdirectory(harness/injected)

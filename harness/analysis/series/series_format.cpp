@@ -150,29 +150,9 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
                                      const std::vector<std::int64_t>& n) {
   const std::string_view kind = fields[0];
   if (kind == "sample" && n.size() >= 23) {
-    process.samples.push_back({seconds(n[1]),
-                               n[2],
-                               n[3],
-                               n[4],
-                               n[5],
-                               n[6],
-                               n[7],
-                               n[8],
-                               n[9],
-                               n[10],
-                               n[11],
-                               n[12],
-                               n[13],
-                               n[14],
-                               n[15],
-                               n[16],
-                               n[17],
-                               n[18],
-                               n[19],
-                               n[20],
-                               n[21],
-                               n[22],
-                               n.size() > 23 ? seconds(n[23]) : unmeasured});
+    Sample& sample = process.samples.emplace_back(Sample{seconds(n[1])});
+    for (std::size_t at = 0; at < std::min(sample_columns.size(), n.size() - 2); ++at)
+      sample.*sample_columns.at(at) = n[at + 2];
     if (const auto loop = process.loops.find(n[2]); loop != process.loops.end())
       loop->second.iterations = n[3];
   } else if (kind == "loop" && n.size() >= 4 && fields.size() == n.size() + 4) {
@@ -206,6 +186,8 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
     series_.inputs.insert(path.starts_with(folder_) ? path.substr(folder_.size()) : path);
   } else if (kind == "unmeasured" && fields.size() == 3) {
     series_.blind_spots.insert(unescaped(fields[2]));
+  } else if (kind == "unpatched" && fields.size() >= 3) {
+    series_.unpatched.insert(unescaped(fields[2]));
   } else {
     read_device_line(process, fields, n);
     read_diagnosis_line(process.diagnosis, fields, n);
@@ -241,12 +223,11 @@ void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fi
     diagnosis.site = site_at(n[3]);
   } else if (kind == "share" && n.size() >= 4 && fields.size() == 7) {
     diagnosis.shares[site_at(n[3])] = {n[1], n[2], unescaped(fields[5])};
-  } else if (kind == "holder" && fields.size() == 4) {
-    const std::string text = unescaped(fields[3]);
-    const std::size_t end = std::min(text.rfind('\n'), text.size());
-    Holder& holder = diagnosis.holder.emplace(Holder{holder_kind(fields[2]), text.substr(0, end)});
-    for (const std::string_view package : split(trimmed(std::string_view(text).substr(end)), ' '))
-      holder.packages.emplace_back(package);
+  } else if (kind == "holder" && fields.size() >= 4) {
+    const auto text = [&](std::size_t at) { return at < fields.size() ? unescaped(fields[at]) : ""; };
+    const auto packages = words_in(fields.size() > 4 ? fields[4] : "");
+    diagnosis.holder = {
+        holder_kind(fields[2]), text(3), {packages.begin(), packages.end()}, text(5), text(6), text(7)};
   } else if (kind == "diagnosed") {
     diagnosis.is_complete = true;
   } else {

@@ -55,17 +55,20 @@ std::vector<Seconds> working_times(Samples samples) {
   const auto is_import = [&](std::size_t at) {
     return samples[at].import_heap != samples[at - 1].import_heap;
   };
+  const auto busy_in = [&](std::size_t at) {
+    return static_cast<double>(samples[at].busy - samples[at - 1].busy);
+  };
   Seconds all = 0;
-  Seconds busy = 0;
+  double busy = 0;
   for (std::size_t at = 1; at < samples.size(); ++at) {
     if (is_import(at)) continue;
     all += samples[at].time - samples[at - 1].time;
-    busy += samples[at].busy - samples[at - 1].busy;
+    busy += busy_in(at);
   }
   std::vector<Seconds> times{0};
   for (std::size_t at = 1; at < samples.size(); ++at) {
     const Seconds length = samples[at].time - samples[at - 1].time;
-    const bool is_idle = 20 * (samples[at].busy - samples[at - 1].busy) * all < busy * length;
+    const bool is_idle = 20 * busy_in(at) * all < busy * length;
     times.push_back(times.back() + (is_import(at) || is_idle ? std::min(length, usual_pause) : length));
   }
   return times;

@@ -150,13 +150,12 @@ const char* remedy_for_syntax(std::string_view line) {
 }  // namespace
 
 Config read_config(const fs::path& file) {
-  const auto text = read_text_file(file);
-  if (!text) throw UsageError(fmt::format("cannot read the configuration {}; check the path", file.string()));
+  const std::string text = read_users_text(file);
   try {
-    return Reader(file).read(toml::parse(*text));
+    return Reader(file).read(toml::parse(text));
   } catch (const toml::parse_error& error) {
     const auto [line, column] = error.source().begin;
-    const auto lines = split(*text, '\n');
+    const auto lines = split(text, '\n');
     throw UsageError(fmt::format("{}:{}:{}: this is not valid TOML ({}); {}", file.string(), line, column,
                                  error.description(),
                                  remedy_for_syntax(line - 1 < lines.size() ? lines[line - 1] : "")));

@@ -99,12 +99,6 @@ void apply_item(EnvSpec& spec, const std::string& item, const std::string& place
   add_package(spec, name, item.substr(sign), is_conda ? Installer::conda : Installer::as_in_base, place);
 }
 
-std::string problem_with_gpu_value(const std::string& key, const std::string& value) {
-  const FactorInfo& form = *find_factor(key);
-  if (value.size() < 1000 && std::regex_match(value, std::regex(std::string(form.pattern)))) return "";
-  return fmt::format("'{1}' is no value for {0}; write one such as {0}={2}", key, value, form.example);
-}
-
 void check_specifier(const std::string& name, const std::string& specifier, Installer installer,
                      const std::string& place) {
   for (const std::string_view clause : split(specifier, ',')) {
@@ -162,7 +156,9 @@ void set_key(EnvSpec& spec, const std::string& key, const std::string& value, co
   } else if (key != "gpu" && is_gpu_factor(key) && value == "any") {
     spec.gpu.erase(key);
   } else if (is_gpu_factor(key)) {
-    if (const std::string problem = problem_with_gpu_value(key, value); !problem.empty()) fail(problem);
+    const FactorInfo& form = *find_factor(key);
+    if (value.size() >= 1000 || !std::regex_match(value, std::regex(std::string(form.pattern))))
+      fail(fmt::format("'{1}' is no value for {0}; write one such as {0}={2}", key, value, form.example));
     spec.gpu[key] = value;
   } else if (key == "rev") {
     if (value.empty() || value.starts_with('-') || contains(value, ".."))

@@ -33,21 +33,22 @@ int oldest_architecture_in(const std::string& cuda, const std::string& torch) {
 
 }  // namespace
 
-std::string incompatibility_in(const Point& point, int architecture) {
+Expected<void> check_compatibility(const Point& point, int architecture) {
   const std::string cuda = value_in(point, "cuda");
   const std::string driver = value_in(point, "driver");
   const std::string gpu = value_in(point, "gpu");
-  if (cuda.empty()) return "";
+  if (cuda.empty()) return {};
   if (!driver.empty() && !is_at_least(driver, oldest_driver_for(cuda)))
-    return fmt::format("CUDA {} needs driver {} or later, not {}; choose a newer driver or an older cuda",
-                       cuda, oldest_driver_for(cuda), driver);
+    return failed(
+        fmt::format("CUDA {} needs driver {} or later, not {}; choose a newer driver or an older cuda", cuda,
+                    oldest_driver_for(cuda), driver));
   if (!is_at_least(cuda, oldest_cuda_for(architecture)))
-    return fmt::format("a build for CUDA {} has no kernels for the {}; choose cuda={} or later", cuda, gpu,
-                       oldest_cuda_for(architecture));
+    return failed(fmt::format("a build for CUDA {} has no kernels for the {}; choose cuda={} or later", cuda,
+                              gpu, oldest_cuda_for(architecture)));
   if (architecture > 0 && architecture < oldest_architecture_in(cuda, value_in(point, "torch")))
-    return fmt::format(
-        "this build of torch for CUDA {} has no kernels for the {}; choose cuda=12.6 or earlier", cuda, gpu);
-  return "";
+    return failed(fmt::format(
+        "this build of torch for CUDA {} has no kernels for the {}; choose cuda=12.6 or earlier", cuda, gpu));
+  return {};
 }
 
 }  // namespace membisect

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string>
-
 #include "model/environment.hpp"
+#include "model/errors.hpp"
 
 namespace membisect {
 
-/// Why those factors cannot run together, with the remedy, or nothing. Those that are absent are taken to
-/// fit. `architecture` is the GPU's compute capability, as in 80 for 8.0.
-std::string incompatibility_in(const Point& point, int architecture);
+/// Whether those factors can run together. Those that are absent are taken to fit. `architecture` is the
+/// GPU's compute capability, as in 80 for 8.0.
+Expected<void> check_compatibility(const Point& point, int architecture);
 
 }  // namespace membisect

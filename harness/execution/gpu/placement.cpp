@@ -25,10 +25,10 @@ std::vector<std::string> profile_names() {
   return names;
 }
 
-std::string obstacle_on(const Target& target, Point point) {
+Expected<void> check_on(const Target& target, Point point) {
   const RealGpu gpu = gpus_for(point, target.machine).at(0);
   assign(point, "driver", target.machine.driver);
-  return incompatibility_in(point, 10 * gpu.major + gpu.minor);
+  return check_compatibility(point, 10 * gpu.major + gpu.minor);
 }
 
 std::vector<Target> those_where(std::vector<Target> targets, const auto& holds) {
@@ -89,7 +89,7 @@ std::string Placement::name_for(const std::string& spelling, const std::vector<E
 }
 
 /// Gives each ENV a site's hardware, or changes none and says what is lacking.
-std::string Placement::fit(std::vector<EnvSpec>& specs) const {
+Expected<void> Placement::fit(std::vector<EnvSpec>& specs) const {
   std::vector<EnvSpec> fitted = specs;
   for (EnvSpec& spec : fitted) {
     spec.gpu.emplace("gpu", first_product_in(targets_));
@@ -97,13 +97,13 @@ std::string Placement::fit(std::vector<EnvSpec>& specs) const {
     spec.gpu["gpu"] = name_for(spec.gpu["gpu"], specs);
     std::vector<Target> able = those_where(
         targets_, [&](const Target& target) { return !gpus_for(spec.gpu, target.machine).empty(); });
-    if (able.empty()) return lack_for(spec.gpu);
+    if (able.empty()) return failed(lack_for(spec.gpu));
     std::ranges::stable_partition(
-        able, [&](const Target& target) { return obstacle_on(target, spec.gpu).empty(); });
+        able, [&](const Target& target) { return check_on(target, spec.gpu).has_value(); });
     assign(spec.gpu, "driver", able[0].machine.driver);
   }
   specs = fitted;
-  return "";
+  return {};
 }
 
 void Placement::stand_in_for(std::vector<EnvSpec>& specs, const std::string& usual) const {
@@ -135,15 +135,15 @@ Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, const std::v
       throw UsageError(fmt::format("{} names no GPU, and there is none here; add one to it, such as gpu=a100",
                                    spec.label));
   }
-  const std::string lack = choice == GpuChoice::virtual_only ? "" : fit(specs);
-  if (!lack.empty() && choice == GpuChoice::real)
-    throw UsageError(lack + "; add a runner that has, or ask for a prediction with --virtual");
-  if (!lack.empty())
-    announcement_ = lack + ", so all trials run on virtual GPUs, and the result is a prediction";
-  is_virtual_ = !lack.empty() || choice == GpuChoice::virtual_only;
+  const Expected<void> real = choice == GpuChoice::virtual_only ? Expected<void>() : fit(specs);
+  if (!real && choice == GpuChoice::real)
+    throw UsageError(real.error().why + "; add a runner that has, or ask for a prediction with --virtual");
+  if (!real)
+    announcement_ = real.error().why + ", so all trials run on virtual GPUs, and the result is a prediction";
+  is_virtual_ = !real || choice == GpuChoice::virtual_only;
   if (is_virtual_) {
     targets_ = those_where(targets, [](const Target& target) { return target.nodes.is_virtual; });
-    has_any_gpu_ = !fit(specs).empty();
+    has_any_gpu_ = !fit(specs);
   }
   if (has_any_gpu_) {
     targets_ = targets;
@@ -179,16 +179,13 @@ std::string Placement::lack_for(const Point& hardware) const {
 
 Expected<void> Placement::check(const Point& point) const {
   if (!point.contains("gpu")) return {};
-  std::string why;
   if (has_any_gpu_) {
     const GpuProfile profile = find_gpu_profile(point.at("gpu")).value_or(GpuProfile{});
-    why = incompatibility_in(point, 10 * profile.major + profile.minor);
-  } else {
-    const std::vector<Target> able = targets_for(point);
-    why = able.empty() ? lack_for(point) : obstacle_on(able[0], point);
+    return check_compatibility(point, 10 * profile.major + profile.minor);
   }
-  if (!why.empty()) return failed(why);
-  return {};
+  const std::vector<Target> able = targets_for(point);
+  if (able.empty()) return failed(lack_for(point));
+  return check_on(able[0], point);
 }
 
 std::vector<Point> Placement::hardware_on_offer() const {

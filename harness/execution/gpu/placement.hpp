@@ -47,7 +47,7 @@ class Placement {
   [[nodiscard]] std::vector<Point> hardware_on_offer() const;
 
  private:
-  std::string fit(std::vector<EnvSpec>& specs) const;
+  Expected<void> fit(std::vector<EnvSpec>& specs) const;
   void stand_in_for(std::vector<EnvSpec>& specs, const std::string& usual) const;
   [[nodiscard]] std::string name_for(const std::string& spelling, const std::vector<EnvSpec>& specs) const;
 

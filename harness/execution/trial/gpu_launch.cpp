@@ -57,14 +57,6 @@ ResolvedEnv installable(ResolvedEnv environment) {
   return environment;
 }
 
-std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads) {
-  std::vector<Guess> guesses;
-  guesses.reserve(reads.size());
-  for (const GuessedRead& read : reads)
-    guesses.push_back({read.site, read.function, read.count, read.may_steer, read.inside});
-  return guesses;
-}
-
 GpuLaunch::GpuLaunch(const ResolvedEnv& environment, std::vector<RealGpu> gpus, const fs::path& scratch)
     : environment_(environment), gpus_(std::move(gpus)), folder_(scratch / "virtual-gpu") {}
 
@@ -124,11 +116,11 @@ std::string GpuLaunch::lines_before() const {
 std::string GpuLaunch::lines_after() const {
   if (!environment_.is_virtual) return "";
   const VirtualGpuReport noted = report();
-  return virtual_lines({noted.exact_reads, guesses_in(noted.guessed)});
+  return virtual_lines({noted.exact_reads, noted.guessed});
 }
 
 bool GpuLaunch::has_gone_astray() const {
-  return environment_.is_virtual && std::ranges::any_of(report().guessed, &GuessedRead::may_steer);
+  return environment_.is_virtual && std::ranges::any_of(report().guessed, &Guess::may_steer);
 }
 
 void GpuLaunch::check(Trial& trial) const {

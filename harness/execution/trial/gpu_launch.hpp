@@ -17,8 +17,6 @@ std::string allocator_settings(const ResolvedEnv& environment);
 /// The environment without the wheels that the virtual GPU stands in for.
 ResolvedEnv installable(ResolvedEnv environment);
 
-std::vector<Guess> guesses_in(const std::vector<GuessedRead>& reads);
-
 /// The GPU's part in one trial.
 class GpuLaunch {
  public:

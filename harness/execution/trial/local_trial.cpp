@@ -198,11 +198,11 @@ Expected<Command> command_for(const TrialPlan& plan, const GpuLaunch& gpu) {
   if (auto done = gpu.prepare(command, plan.built.python); !done) return failure_of(done);
   if (!plan.is_in_place) isolate(command, plan);
   if (script.command.empty() || !script.is_confined) return command;
-  if (const std::string obstacle = obstacle_to_confinement(plan.scratch); !obstacle.empty()) {
+  if (const auto confinable = check_confinement(plan.scratch); !confinable) {
     return failed(
         fmt::format("candidates are mutated code, and cannot be isolated here ({}); allow user "
                     "namespaces, or add --unconfined to run them with all your rights",
-                    obstacle));
+                    confinable.error().why));
   }
   command.environment["HF_HUB_OFFLINE"] = "1";
   return command;

@@ -13,7 +13,7 @@ namespace {
 
 struct Run {
   Trial trial;
-  std::vector<GuessedRead> guessed;
+  std::vector<Guess> guessed;
 };
 
 Run run_of(const TrialPlan& plan, const RawTrial& raw) {
@@ -40,16 +40,16 @@ Run run_with(const char* course, const TrialPlan& first, Seconds seconds) {
 }
 
 /// Those whose truth values came out differently, or else all that were used.
-void blame(std::vector<GuessedRead>& reads, const std::vector<GuessedRead>& others) {
-  for (GuessedRead& read : reads) {
-    read.may_steer = std::ranges::any_of(others, [&](const GuessedRead& other) {
+void blame(std::vector<Guess>& reads, const std::vector<Guess>& others) {
+  for (Guess& read : reads) {
+    read.may_steer = std::ranges::any_of(others, [&](const Guess& other) {
       return std::tie(other.site, other.function, other.inside) ==
                  std::tie(read.site, read.function, read.inside) &&
              other.truths * read.count != read.truths * other.count;
     });
   }
-  if (std::ranges::any_of(reads, &GuessedRead::may_steer)) return;
-  for (GuessedRead& read : reads) read.may_steer = read.is_used;
+  if (std::ranges::any_of(reads, &Guess::may_steer)) return;
+  for (Guess& read : reads) read.may_steer = read.is_used;
 }
 
 /// Stops at the first course on which the memory behaves otherwise.
@@ -78,8 +78,8 @@ void try_other_guesses(const TrialPlan& plan, RawTrial& trial) {
       trial.ending == Ending::mismatch)
     return;
   Run first = run_of(plan, trial);
-  if (std::ranges::none_of(first.guessed, &GuessedRead::is_used) ||
-      std::ranges::any_of(first.guessed, &GuessedRead::may_steer))
+  if (std::ranges::none_of(first.guessed, &Guess::is_used) ||
+      std::ranges::any_of(first.guessed, &Guess::may_steer))
     return;
   VirtualReads reads{first.trial.series.virtual_reads->exact};
   if (plan.is_in_place) {
@@ -87,7 +87,7 @@ void try_other_guesses(const TrialPlan& plan, RawTrial& trial) {
   } else {
     compare_courses(plan, trial.seconds, first, reads);
   }
-  reads.guessed = guesses_in(first.guessed);
+  reads.guessed = first.guessed;
   trial.series_text += virtual_lines(reads);
 }
 

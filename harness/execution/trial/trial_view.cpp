@@ -100,10 +100,11 @@ bool has_overlays(const fs::path& scratch) {
   return run_captured(command, 60).out.starts_with("overlay") && is_there(scratch / "overlay-work");
 }
 
-std::string obstacle_to_confinement(const fs::path& scratch) {
+Expected<void> check_confinement(const fs::path& scratch) {
   const Isolation confined{.scratch = resolved(scratch), .may_mount = false, .is_confined = true};
   const Output output = run_captured({.arguments = {"true"}, .folder = scratch, .isolation = confined}, 60);
-  return output.status.succeeded() ? "" : last_lines(output.errors, 1);
+  if (output.status.succeeded()) return {};
+  return failed(last_lines(output.errors, 1));
 }
 
 }  // namespace membisect

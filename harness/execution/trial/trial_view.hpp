@@ -17,7 +17,7 @@ std::vector<fs::path> cached_folders_of(const TrialPlan& plan);
 /// Whether trials here get overlays from the kernel.
 bool has_overlays(const fs::path& scratch);
 
-/// Why no command can be confined on this machine, or nothing.
-std::string obstacle_to_confinement(const fs::path& scratch);
+/// Whether a command can be confined on this machine.
+Expected<void> check_confinement(const fs::path& scratch);
 
 }  // namespace membisect

@@ -177,9 +177,9 @@ VirtualGpuReport read_virtual_gpu_report(const fs::path& scratch) {
       report.unsupported.push_back(name);
     } else if (kind != NoteKind::None) {
       const std::size_t cut = name.find('\n');
-      const GuessedRead place{site, name.substr(0, cut), 0, kind == NoteKind::SteeringGuess,
-                              cut == std::string::npos ? "" : name.substr(cut + 1)};
-      auto read = std::ranges::find_if(report.guessed, [&](const GuessedRead& other) {
+      const Guess place{site, name.substr(0, cut), 0, kind == NoteKind::SteeringGuess,
+                        cut == std::string::npos ? "" : name.substr(cut + 1)};
+      auto read = std::ranges::find_if(report.guessed, [&](const Guess& other) {
         return std::tie(other.site, other.function, other.may_steer, other.inside) ==
                std::tie(place.site, place.function, place.may_steer, place.inside);
       });
@@ -195,7 +195,7 @@ VirtualGpuReport read_virtual_gpu_report(const fs::path& scratch) {
     const std::int64_t count = state->unlisted[static_cast<std::size_t>(kind)];
     if (count > 0) add(kind, "", "others", count);
   }
-  std::ranges::sort(report.guessed, {}, [](const GuessedRead& read) {
+  std::ranges::sort(report.guessed, {}, [](const Guess& read) {
     return std::tuple(!read.may_steer, -read.count, read.site, read.function);
   });
   return report;

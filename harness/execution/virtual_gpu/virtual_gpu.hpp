@@ -9,6 +9,7 @@
 #include "harness/execution/virtual_gpu/profiles.hpp"
 #include "model/environment.hpp"
 #include "model/errors.hpp"
+#include "model/series.hpp"
 
 namespace membisect {
 
@@ -37,20 +38,9 @@ Expected<VirtualGpuLaunch> prepare_virtual_gpu(const VirtualGpuPlan& plan);
 /// Whether a virtual trial can do without this wheel. The name is normalised: "nvidia-cudnn-cu12".
 bool is_stood_in_for(std::string_view pip_package);
 
-/// Values that the program read from the device at one place, and that the virtual GPU had not computed.
-struct GuessedRead {
-  std::string site;      // "path:line" of the innermost line of the user's, or empty
-  std::string function;  // the innermost Python function
-  std::int64_t count = 0;
-  bool may_steer = false;  // they decided a shape, or how long a loop runs
-  std::string inside;      // "path:line" of that function, if it is a library's
-  bool is_used = false;
-  std::int64_t truths = 0;
-};
-
 struct VirtualGpuReport {
   std::int64_t exact_reads = 0;
-  std::vector<GuessedRead> guessed;
+  std::vector<Guess> guessed;
   std::vector<std::string> unsupported;  // the name of a call, or a sentence for another failure of the tool
 };
 

@@ -85,7 +85,7 @@ def namespace_of(value: object) -> dict[str, Any]:
 def variables_of_frame(frame: FrameType) -> list[Node]:
     if frame.f_locals is frame.f_globals:
         return []
-    scope = f"{frame.f_code.co_name}()"
+    scope = frame.f_code.co_name
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return [Node(value, None, str(name), scope, package) for name, value in frame.f_locals.items()]
 
@@ -131,7 +131,13 @@ def _is_one_of_many(child: Node, parent: Node) -> bool:
 
 
 def describe(node: Node) -> str:
-    """Such as "list 'self.outputs' in fit()". It names the innermost object that code can name."""
+    """Such as "list 'self.outputs' in fit()"."""
+    kind, path, function = name_of(node)
+    return f"{kind} '{path}'" + (f" in {function}()" if function else "")
+
+
+def name_of(node: Node) -> tuple[str, str, str]:
+    """The type and path of the innermost object that code can name, and its variable's function."""
     chain = node.chain()
     named, name = chain[0], chain[0].name
     skipped = 0
@@ -143,8 +149,7 @@ def describe(node: Node) -> str:
                 break
             continue
         named, name, skipped = chain[position], name + link, 0
-    scope = f" in {chain[0].scope}" if chain[0].scope else ""
-    return f"{type_name(named.value)} '{name[:200]}'{scope}"
+    return type_name(named.value), name[:200], chain[0].scope
 
 
 def packages_behind(node: Node) -> set[str]:

@@ -30,7 +30,8 @@ class Ledger(Protocol):
     def claim(self, address: int, size: int) -> int: ...
     def held(self) -> int: ...
     def inherit(self, copy: int, original: int) -> bool: ...
-    def holder(self, kind: str, text: bytes) -> bool: ...
+    def holder(self, kind: str, *fields: bytes) -> bool:
+        """The fields are the text, the packages, the type, the path and the function."""
 
 
 class RetainerFinder:
@@ -62,10 +63,8 @@ class RetainerFinder:
         gc.disable()
 
     def name_cycle(self, _: int) -> None:
-        self.say(
-            "cycle",
-            f"reference cycle through {self.cycle_through}" if self.cycle_through else "reference cycle",
-        )
+        through = f" through {self.cycle_through}" if self.cycle_through else ""
+        self.record("cycle", f"reference cycle{through}", "", "", "", "")
 
     def name_holder_of_survivors(self, gain: int) -> None:
         self.name_holder(gain, most=3 * gain)
@@ -86,20 +85,17 @@ class RetainerFinder:
         kinds: dict[str, int] = collections.Counter()
         for node, size in census.blocks:
             kinds[references.type_name(node.chain()[0].value)] += size
-        is_in_objects = bool(kinds) and sum(kinds.values()) >= census.enough
-        self.say(
-            "native",
-            "native code"
-            + (
-                f", through Python objects of type {max(kinds, key=kinds.__getitem__)}"
-                if is_in_objects
-                else ""
-            ),
-        )
+        if kinds and sum(kinds.values()) >= census.enough:
+            kind = max(kinds, key=kinds.__getitem__)
+            self.record("native", f"native code, through Python objects of type {kind}", "", kind, "", "")
+        else:
+            self.record("native", "native code", "", "", "", "")
 
-    def say(self, kind: str, text: str, node: Node | None = None) -> None:
-        text += "\n" + " ".join(sorted(references.packages_behind(node)) if node else ())
-        self.ledger.holder(kind, text.replace("\0", "").encode(errors="replace"))
+    def say(self, kind: str, text: str, node: Node) -> None:
+        self.record(kind, text, " ".join(sorted(references.packages_behind(node))), *references.name_of(node))
+
+    def record(self, kind: str, *fields: str) -> None:
+        self.ledger.holder(kind, *(field.replace("\0", "").encode(errors="replace") for field in fields))
 
     def groups_of_variables(self) -> Iterator[list[Node]]:
         """The user's first, for names that they know; the libraries' take much longer to walk."""

@@ -27,7 +27,7 @@ Expected<std::string> read_text_file(const fs::path& path) {
 
 std::string read_users_text(const fs::path& path) {
   auto text = read_text_file(path);
-  if (!text) throw UsageError(text.error().why + "; check the file and its permissions");
+  if (!text) throw UsageError(text.error().why + "; check the path and its permissions");
   return std::move(*text);
 }
 

@@ -188,8 +188,13 @@ Object* on_inherit(Object* /*self*/, Object* arguments) {
 Object* on_holder(Object* /*self*/, Object* arguments) {
   const char* kind = nullptr;
   const char* text = nullptr;
-  if (python.parse_tuple(arguments, "sy", &kind, &text) == 0) return nullptr;
-  record("holder", {}, {kind, text});
+  const char* packages = nullptr;
+  const char* type = nullptr;
+  const char* path = nullptr;
+  const char* function = nullptr;
+  if (python.parse_tuple(arguments, "syyyyy", &kind, &text, &packages, &type, &path, &function) == 0)
+    return nullptr;
+  record("holder", {}, {kind, text, packages, type, path, function});
   return done();
 }
 

@@ -123,6 +123,24 @@ TEST(SeriesFormat, Version2IsReadAndJudged) {
   EXPECT_NEAR(judge({.series = series}).findings.at(0).bytes_per_step.value(), 100'000, 200);
 }
 
+TEST(SeriesFormat, AHolderOfEitherVersionIsRead) {
+  const auto holder_in = [](const std::string& fields) {
+    const Series series = parse_series("process\t7\t0\t-1\t0\nholder\t7\tobject\t" + fields + "\n");
+    return series.processes.at(0).diagnosis.value().holder.value();
+  };
+  EXPECT_EQ(holder_in("list 'kept'").text, "list 'kept'");
+  const Holder holder = holder_in("list 'net.kept[0]' in fit()\tjob torch\tlist\tnet.kept[0]\tfit");
+  EXPECT_EQ(holder.packages, (std::vector<std::string>{"job", "torch"}));
+  EXPECT_EQ(holder.type, "list");
+  EXPECT_EQ(holder.attribute(), "kept");
+  EXPECT_EQ(holder.function, "fit");
+}
+
+TEST(SeriesFormat, APatchWhoseTargetIsGoneIsKept) {
+  EXPECT_EQ(parse_series("process\t7\t0\t-1\t0\nunpatched\t7\tlibrary.gone\t\n").unpatched,
+            std::set<std::string>{"library.gone"});
+}
+
 TEST(SeriesFormat, CutAtAnyByteKeepsEveryWholeSample) {
   const std::string text = recorded_series();
   std::size_t whole_samples = 0;

@@ -85,8 +85,8 @@ TEST(Placement, ReadsTheShorthandAndRefusesWhatCannotRun) {
   EXPECT_THAT([] { place({"a100-cu130"}, two_a100s); },
               ThrowsMessage<UsageError>(HasSubstr("needs driver 580")));
   EXPECT_THAT([] { place({"v100-cu130"}, {}); }, ThrowsMessage<UsageError>(HasSubstr("no kernels")));
-  EXPECT_THAT(incompatibility_in({{"cuda", "11.7"}}, 90), HasSubstr("cuda=11.8"));
-  EXPECT_EQ(incompatibility_in({{"cuda", "12.8"}, {"torch", "2.9.0"}, {"driver", "535.1"}}, 70), "");
+  EXPECT_THAT(check_compatibility({{"cuda", "11.7"}}, 90).error().why, HasSubstr("cuda=11.8"));
+  EXPECT_TRUE(check_compatibility({{"cuda", "12.8"}, {"torch", "2.9.0"}, {"driver", "535.1"}}, 70));
   for (const char* text : {"gpus=0", "gpus=many", "cuda=128", "driver=new", "allocator=fast", "gpu=$(x)"})
     EXPECT_THAT([&] { parse_env(text, {}, "ENV"); },
                 ThrowsMessage<UsageError>(HasSubstr("write one such as")))
