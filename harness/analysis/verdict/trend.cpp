@@ -251,6 +251,15 @@ double onset_before(const Curve& curve, double first, double rate) {
   return 0;
 }
 
+/// The floor may end well before the readings do. A climb at that rate would still have moved them.
+bool is_level_after(const Curve& floor, const std::vector<Reading>& readings, double rate) {
+  const auto first = std::ranges::lower_bound(readings, std::llround(floor.steps.back()), {}, &Reading::step);
+  const auto [lowest, highest] =
+      std::ranges::minmax(std::ranges::subrange(first, readings.end()), {}, &Reading::bytes);
+  const double expected = rate * static_cast<double>(readings.back().step - first->step);
+  return 4 * static_cast<double>(highest.bytes - lowest.bytes) < expected;
+}
+
 std::optional<Trend> trend_of_floor(const std::vector<Reading>& readings) {
   const Floor floor = floor_of(readings);
   const Curve& curve = floor.curve;
@@ -262,7 +271,7 @@ std::optional<Trend> trend_of_floor(const std::vector<Reading>& readings) {
     const double rate = curve.between(first, curve.steps.back()).without_one_offs().slope();
     is_unsettled = is_thinning_out(curve, first);
     if (is_unsettled) break;
-    if (rate <= 0) continue;
+    if (rate <= 0 || is_level_after(curve, readings, rate)) continue;
     const std::int64_t onset = std::llround(onset_before(curve, first, rate));
     const Bytes bytes = std::llround(rate * static_cast<double>(readings.back().step + 1 - onset));
     // A trickle after a bounded rise must not hide a quicker climb that began even later.
@@ -309,7 +318,11 @@ std::optional<Trend> trend_through_releases(const std::vector<Reading>& readings
   for (const std::size_t at : falls) {
     const double climbed = trend->rate * static_cast<double>(readings[at].step - since);
     const double share = static_cast<double>(fall_at(at)) / climbed;
-    if (share > 0.85 && share < 1.15) return std::nullopt;
+    // A ramp that is not straight falls by more or less than its rate says, but still to where it began.
+    const Bytes kept =
+        readings[at].bytes - std::ranges::lower_bound(readings, since, {}, &Reading::step)->bytes;
+    if ((share > 0.85 && share < 1.15) || std::abs(static_cast<double>(kept)) < 0.15 * climbed)
+      return std::nullopt;
     // The gentler rises of a spike are still there, and may be all that climbs.
     const bool ends_a_spike = std::any_of(&readings[2], &readings[at], [&](const Reading& earlier) {
       return earlier.bytes <= readings[at].bytes + fall_at(at) / 8;

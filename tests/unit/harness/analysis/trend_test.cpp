@@ -20,6 +20,23 @@ std::optional<Trend> trend_over(std::int64_t steps, const auto& bytes_at) {
 
 bool climbs(const std::optional<Trend>& trend) { return trend && trend->shape == Shape::linear; }
 
+TEST(Trend, TwoRampsThatFallBackToWhereTheyBeganAreNoLeak) {
+  // Two epochs of 20 steps of training and 80 of evaluation, whose outputs are joined at its end.
+  const auto trend = trend_over(204, [](std::int64_t step) {
+    const std::int64_t gathered = std::max<std::int64_t>(0, step % 102 - 20);
+    return 22 * mib + gathered * 640 * kib + (gathered > 74 ? 10 * mib : 0);
+  });
+  EXPECT_FALSE(climbs(trend));
+}
+
+TEST(Trend, ARiseThatStaysLevelForTheLastThirdIsNoLeak) {
+  const auto trend = trend_over(204, [](std::int64_t step) {
+    if (step < 24) return 32 * mib;
+    return step < 104 ? 40 * mib : 34 * mib + std::min<std::int64_t>(step - 104, 30) * 300 * kib;
+  });
+  EXPECT_FALSE(climbs(trend));
+}
+
 RC_GTEST_PROP(Trend, ASteadyLeakGivesItsRateWhateverTheWarmUp, ()) {
   const auto steps = *rc::gen::inRange<std::int64_t>(8, 100'000);
   const auto rate = *rc::gen::inRange<Bytes>(32, 10 * mib);
