@@ -52,6 +52,9 @@ inline constexpr std::array named_factors{
     FactorInfo("rev", FactorKind::base, "", "", "", "", false),
 };
 
+/// The conda package that has a user-mode driver, which data-centre GPUs accept in place of the host's.
+constexpr const char* compat_package = "cuda-compat";
+
 /// Null for a package, `env.NAME` and `var.NAME`.
 constexpr const FactorInfo* find_factor(std::string_view name) {
   const auto* found = std::ranges::find(named_factors, name, &FactorInfo::name);

@@ -88,8 +88,9 @@ struct Finding {
   bool is_outside_python = false;
 
   std::string site;
-  std::string code;    // the text of that line
-  std::string callee;  // the library function beneath it
+  std::string code;     // the text of that line
+  std::string callee;   // the library function beneath it
+  std::string library;  // that took it, if it is outside PyTorch's allocator
   std::optional<Holder> held_by;
   std::string why_no_site;
   std::optional<Cure> cure;

@@ -25,6 +25,9 @@ struct DeviceSample {
   std::map<std::int64_t, Bytes>
       uses;                     // of every process on the GPU, by NVML's pid; empty when it was not asked
   Bytes external = unmeasured;  // from `uses`, once this process is known among them
+  Bytes reserved_when_asked = unmeasured;
+  Bytes total_use = unmeasured;     // of the GPU, with the processes that NVML does not list
+  Bytes unattributed = unmeasured;  // the part of it that is known to be neither this process's nor another's
 };
 
 /// One process's gauges at one moment. Peaks and lows are those since the sample before, except

@@ -16,6 +16,14 @@ std::string_view Series::measured_on() const {
              : "cpu";
 }
 
+int Series::real_gpu_count() const {
+  std::set<std::string> uuids;
+  for (const ProcessSeries& process : processes) {
+    for (const auto& [index, gpu] : process.gpus) uuids.insert(gpu.uuid);
+  }
+  return virtual_reads ? 0 : static_cast<int>(uuids.size());
+}
+
 bool Series::used_virtual_gpu() const {
   return virtual_reads &&
          std::ranges::any_of(processes, [](const ProcessSeries& process) { return !process.gpus.empty(); });

@@ -75,6 +75,7 @@ struct Refusal {
   Bytes bytes = 0;
   bool is_tensor = false;
   std::int64_t device = -1;
+  bool is_external = false;  // asked of the device past PyTorch's allocator
 };
 
 /// An exception that ended a process.
@@ -99,6 +100,7 @@ struct Diagnosis {
   std::string callee;
   std::map<std::string, Share> shares;  // of a peak, by site
   bool is_complete = false;
+  std::map<std::string, std::string> libraries;  // that took memory outside the allocator, by site
 };
 
 struct ProcessSeries {
@@ -141,6 +143,12 @@ struct Origin {
   std::string platform;  // its processor and system
 };
 
+/// How full a GPU was before the trial began.
+struct Occupancy {
+  Bytes used = 0;
+  Bytes memory = 0;
+};
+
 /// All that the probe recorded in one trial.
 struct Series {
   std::vector<ProcessSeries> processes;
@@ -155,11 +163,13 @@ struct Series {
   std::optional<Seconds> cut_at;
   std::map<std::string, Library> libraries;  // by factor
   std::set<std::int64_t> tenants;  // processes that were on a GPU before the trial began, by NVML's pid
-  std::optional<VirtualReads> virtual_reads;  // set when the GPUs were virtual
+  std::map<std::string, Occupancy> occupancy;  // by UUID
+  std::optional<VirtualReads> virtual_reads;   // set when the GPUs were virtual
 
   /// "cpu", "gpu" or "virtual-gpu".
   [[nodiscard]] std::string_view measured_on() const;
   [[nodiscard]] bool used_virtual_gpu() const;
+  [[nodiscard]] int real_gpu_count() const;
 };
 
 }  // namespace membisect

@@ -20,17 +20,20 @@ enum class Ending : std::uint8_t {
   timeout,
   crash,
   mismatch,  // it ran, but not with the packages asked for
+  crowded,   // it ran out of memory on a GPU of which others held much
   oom,
 };
 
 constexpr std::string_view name_of(Ending ending) {
-  constexpr std::array names{"exit", "steps", "duration", "settled", "timeout", "crash", "mismatch", "oom"};
+  constexpr std::array names{"exit",  "steps",    "duration", "settled", "timeout",
+                             "crash", "mismatch", "crowded",  "oom"};
   return names.at(static_cast<std::size_t>(ending));
 }
 
 constexpr bool is_broken(Ending ending) { return ending == Ending::crash || ending == Ending::mismatch; }
 constexpr bool ran_as_asked(Ending ending) {
-  return !is_broken(ending) && ending != Ending::timeout && ending != Ending::oom;
+  return !is_broken(ending) && ending != Ending::timeout && ending != Ending::crowded &&
+         ending != Ending::oom;
 }
 
 /// Running out of memory is a measurement too: a lower bound on what the program needs.

@@ -127,6 +127,7 @@ Json json_of_finding(const Finding& finding) {
           {"held_by", finding.held_by ? Json(finding.held_by->text) : Json()},
           {"code", or_null(finding.code)},
           {"inside", or_null(finding.callee)},
+          {"library", or_null(finding.library)},
           {"why_no_site", or_null(finding.why_no_site)},
           {"bytes_per_second", or_null(finding.bytes_per_second)},
           {"descriptors_per_step", if_any(finding.descriptors_per_step)},

@@ -64,15 +64,15 @@ std::string remedy_for(const Finding& finding) {
   if (finding.kind == Kind::garbage)
     return "break the reference cycle, with del or a weakref, or call gc.collect() every few steps";
   if (finding.kind == Kind::leak && !finding.is_climbing()) return "";
+  if (finding.metric == Metric::cuda_external)
+    return "it is outside PyTorch's allocator: look for an extension, or for streams, handles or process "
+           "groups that are made again and again";
   if (const auto remedy = finding.held_by ? by_holder(finding, *finding.held_by) : ""; !remedy.empty())
     return std::string(remedy);
   if (finding.kind == Kind::peak && finding.step.empty()) return "load less at once, or give it more memory";
   if (finding.kind == Kind::peak)
     return "make the largest step smaller: bound a batch by its total size, or split it and add up the "
            "gradients";
-  if (finding.metric == Metric::cuda_external)
-    return "it is outside PyTorch's allocator: look for an extension, or for streams, handles or process "
-           "groups that are made again and again";
   if (finding.metric == Metric::host_shared)
     return "a batch from a worker is shared memory and holds a file descriptor; keep a clone() of it instead";
   if (finding.kind == Kind::accumulation)

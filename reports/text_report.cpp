@@ -87,6 +87,7 @@ void add_finding(Rows& rows, const Json& finding, Detail detail) {
     rows.add("", "inside " + callee);
   if (const std::string why = text_at(finding, "why_no_site"); !why.empty())
     rows.add("Where", "not known: " + why);
+  rows.add("Taken by", text_at(finding, "library"));
   rows.add("Held by", text_at(finding, "held_by"));
   if (detail == Detail::with_plot_and_remedy || finding.value("cure", Json()).is_object())
     rows.add("Remedy", text_at(finding, "remedy"));

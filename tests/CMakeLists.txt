@@ -8,6 +8,7 @@ execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executab
   OUTPUT_VARIABLE TEST_PYTHON COMMAND_ERROR_IS_FATAL ANY)
 
 add_subdirectory(benchmarks)
+add_subdirectory(gpu_driver)
 
 # Tests check behaviour, and compile much faster unoptimised.
 add_compile_options(-O0)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/analysis/verdict/gpu_sharing.hpp"
+
 namespace membisect {
 
 std::variant<Cured, Signature, std::string> rest_at(const Point& rest, const Point& good,
@@ -28,6 +30,7 @@ void check_cleared(Conclusion& conclusion, const SearchSpace& space, const Searc
     const bool is_clear = std::ranges::any_of(trials.tried, [&](const auto& entry) {
       const auto& [point, tried] = entry;
       return value_in(point, factor) == value_in(space.bad.point, factor) && tried.was_good &&
+             !lacks_external_readings(tried.latest.series, trials.focus().step_loop) &&
              differences_between(good.runs, tried.runs, trials.focus()).empty();
     });
     if (!is_clear) conclusion.not_tested.push_back(factor);

@@ -7,6 +7,7 @@
 #include "bisect/driver/clearing.hpp"
 #include "bisect/driver/commits.hpp"
 #include "bisect/driver/other_releases.hpp"
+#include "harness/analysis/verdict/gpu_sharing.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -173,7 +174,8 @@ Conclusion CulpritFinder::search_for_all(const Signature& signature, const Searc
     if (without.runs.empty()) break;
     const auto rest = rest_at(space.bad.point, space.good.point, all, signature, trials_);
     if (std::holds_alternative<Cured>(rest)) {
-      if (without.was_good || space.bad.point == space.good.point) return all;
+      const bool was_measured = !lacks_external_readings(without.latest.series, trials_.focus().step_loop);
+      if ((without.was_good && was_measured) || space.bad.point == space.good.point) return all;
       break;
     }
     const auto* other = std::get_if<Signature>(&rest);

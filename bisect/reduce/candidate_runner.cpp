@@ -4,6 +4,18 @@
 #include "harness/trials/trace_plan.hpp"
 
 namespace membisect {
+namespace {
+
+/// Each fresh trial has its script in another folder, and a loop is known by its path.
+void name_script_alike(Trial& trial) {
+  for (ProcessSeries& process : trial.series.processes) {
+    for (auto& [id, loop] : process.loops) {
+      if (fs::path(loop.path).filename() == Script::name) loop.path = Script::name;
+    }
+  }
+}
+
+}  // namespace
 
 const MeasuredEnv& CandidateRunner::side_for(Purpose purpose) const {
   return purpose == Purpose::good_side ? *repro_case_.good : repro_case_.bad;
@@ -25,12 +37,14 @@ TrialRunner* CandidateRunner::forks_for(Purpose purpose) {
   if (!built) return stop_forking("it runs on another machine or in a container"), nullptr;
   const Point asked{{"gpu", value_in(environment.hardware, "gpu")},
                     {"gpus", value_in(environment.hardware, "gpus")}};
-  if (!environment.hardware.empty() && !environment.is_virtual && !gpus_.contains(asked)) {
+  const int gpus_in_use = repro_case_.bad.trial.series.real_gpu_count();
+  if ((gpus_in_use > 0 || !environment.hardware.empty()) && !environment.is_virtual &&
+      !gpus_.contains(asked)) {
     // More GPUs of the same kind might be those that the other side holds.
     if (!gpus_.empty() && gpus_.begin()->first.at("gpu") == asked.at("gpu"))
       return stop_forking("the sides use different numbers of GPUs"), nullptr;
     if (!leases_) leases_.emplace();
-    gpus_[asked] = leases_->take_gpus({.environment = environment}, progress_);
+    gpus_[asked] = leases_->take_gpus({.environment = environment, .gpus_in_use = gpus_in_use}, progress_);
   }
   return (forks_[purpose] = make_fork_server(
               {workload_, environment, *built,
@@ -43,7 +57,7 @@ TrialRunner* CandidateRunner::forks_for(Purpose purpose) {
 
 std::size_t CandidateRunner::width_for(const Program& program) {
   return is_plain_python(program.command) && forks_.contains(Purpose::bad_side)
-             ? forks_at_once(repro_case_.bad.environment)
+             ? forks_at_once(repro_case_.bad.environment, repro_case_.bad.trial)
              : 1;
 }
 
@@ -73,7 +87,7 @@ std::vector<Trial> CandidateRunner::run(Purpose purpose, const std::vector<Trial
   for (const TrialRequest& request : requests) {
     auto result = harness_.trials.run(request);
     if (!result) throw NoReproducer(result.error().why);
-    trials.push_back(std::move(result->trial));
+    name_script_alike(trials.emplace_back(std::move(result->trial)));
   }
   return trials;
 }

@@ -116,8 +116,6 @@ void Tester::check_cause(std::vector<Attempt*> attempts, const Terms& terms) {
   for (const Attempt* attempt : attempts) {
     TrialSpec& trial_spec = scripts.emplace_back(attempt->trial_spec);
     Finding finding = attempt->seen->finding;
-    // Each fresh trial has its script in another folder.
-    if (finding.step.ends_with("/" + trial_spec.step_loop)) finding.step = trial_spec.step_loop;
     // Ruling out every Python holder takes seconds, and a good side does nearly as well.
     if (interestingness_.has_good_side()) finding.held_by = interestingness_.original().held_by;
     trial_spec.diagnosis = plan_for(finding);

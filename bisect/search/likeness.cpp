@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/analysis/verdict/gpu_sharing.hpp"
 #include "harness/analysis/verdict/gpu_summary.hpp"
 #include "harness/analysis/verdict/judge.hpp"
 #include "harness/analysis/verdict/oom.hpp"
@@ -15,7 +16,7 @@ namespace {
 /// Those that were compared, and say most.
 std::vector<Metric> metrics_to_show(const Trial& trial, std::optional<Metric> chosen) {
   if (chosen) return {*chosen};
-  std::vector<Metric> metrics{Metric::cuda_allocated, Metric::cuda_reserved};
+  std::vector<Metric> metrics{Metric::cuda_allocated, Metric::cuda_reserved, Metric::cuda_external};
   if (!trial.series.used_virtual_gpu())
     metrics.insert(metrics.end(), {Metric::cpu_tensors, Metric::host_heap, Metric::host_pss});
   std::erase_if(metrics, [&](Metric metric) { return demand_of(trial, metric).value_or(Peak{}).own <= 0; });
@@ -105,6 +106,16 @@ Settled explain_likeness(const Sides& ends, const Focus& focus) {
     return unsure(
         fmt::format("the {} environment never used a GPU, so the two cannot be compared; see its log for why",
                     gpus_in(good.series).empty() ? "good" : "bad"));
+  }
+  const auto lacks_readings = [&](const Trial& trial) {
+    return lacks_external_readings(trial.series, focus.step_loop);
+  };
+  if (climbing.empty() && focus.metric.value_or(Metric::cuda_external) == Metric::cuda_external &&
+      (lacks_readings(good) || lacks_readings(bad))) {
+    return unsure(fmt::format(
+        "nothing that was measured differs ({}), but device memory outside PyTorch's allocator was not "
+        "measured; let them run longer, or use a GPU whose processes nvidia-smi lists",
+        peaks));
   }
   if (climbing.empty()) {
     const std::int64_t steps = steps_of(bad, focus.step_loop);

@@ -107,7 +107,8 @@ std::optional<Cure> AllocationTracer::try_expandable_segments(const MeasuredEnv&
   std::string settings = allocator_settings(environment);
   if (contains(settings, cure.setting)) return std::nullopt;
   environment.hardware.erase("allocator");
-  environment.env[allocator_variable] = settings + (settings.empty() ? "" : ",") + cure.setting;
+  for (const char* name : allocator_variables)
+    environment.env[name] = settings + (settings.empty() ? "" : ",") + cure.setting;
   TrialSpec trial_spec = trial_spec_;
   trial_spec.trusts_guesses = true;
   trial_spec.timeout = 60 + 5 * traced.trial.seconds;
@@ -160,6 +161,7 @@ void AllocationTracer::diagnose(Finding& finding, const MeasuredEnv& traced, con
     if (environments_.workload_at({}).recording.empty() && is_native(finding, traced.trial.series))
       finding.held_by = {HolderKind::native, "native code"};
   } else if (auto diagnosis = run(finding, traced)) {
+    const StringMap libraries = diagnosis->libraries;
     const bool compares =
         good != nullptr && (finding.kind == Kind::peak ||
                             (finding.is_climbing() && good->environment.rev == traced.environment.rev));
@@ -174,6 +176,7 @@ void AllocationTracer::diagnose(Finding& finding, const MeasuredEnv& traced, con
       if (!site.empty() && site != diagnosis->site) diagnosis = {.site = site, .gain = diagnosis->gain};
     }
     apply_diagnosis(*diagnosis, finding);
+    if (!finding.site.empty()) finding.library = value_in(libraries, finding.site);
   } else {
     finding.why_no_site = "a second run did not get to the same point";
   }
@@ -196,8 +199,8 @@ void AllocationTracer::diagnose(std::vector<Finding>& findings, const MeasuredEn
              10 * std::abs(other->bytes - finding.bytes) < finding.bytes;
     });
     if (twin != done.end()) {
-      std::tie(finding.site, finding.code, finding.held_by) =
-          std::tie((*twin)->site, (*twin)->code, (*twin)->held_by);
+      std::tie(finding.site, finding.code, finding.library, finding.held_by) =
+          std::tie((*twin)->site, (*twin)->code, (*twin)->library, (*twin)->held_by);
       if (finding.kind == Kind::leak && (*twin)->kind == Kind::garbage) finding.kind = Kind::garbage;
     } else if (done.empty() || ((finding.is_climbing() || finding.metric == Metric::cuda_reserved) &&
                                 done.size() < most_runs)) {

@@ -190,10 +190,12 @@ std::unique_ptr<TrialRunner> make_fork_server(ForkPlan plan) {
   return std::make_unique<ForkServer>(std::move(plan));
 }
 
-std::size_t forks_at_once(const ResolvedEnv& environment) {
+std::size_t forks_at_once(const ResolvedEnv& environment, const Trial& trial) {
   cpu_set_t cores;
-  return environment.hardware.empty() && sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                                                         : 1;
+  return environment.hardware.empty() && trial.series.real_gpu_count() == 0 &&
+                 sched_getaffinity(0, sizeof cores, &cores) == 0
+             ? CPU_COUNT(&cores)
+             : 1;
 }
 
 }  // namespace membisect

@@ -32,6 +32,7 @@ Expected<Submission> JobPlanner::submission_for(Task task, const TrialRequest& t
                          .named_packages = settings.named_packages,
                          .trial_spec = trial.trial_spec,
                          .in_place = in_place_,
+                         .gpus_in_use = settings.gpus_in_use,
                          .state = state_},
                         settings.placement.targets_for(trial.environment.hardware)};
   if (submission.targets.empty()) return failed(settings.placement.lack_for(trial.environment.hardware));
@@ -66,8 +67,12 @@ Expected<Submission> JobPlanner::submission_for(Task task, const TrialRequest& t
   }
   TrialSpec asked = trial.trial_spec;
   asked.step_loop = submission.job.trial_spec.step_loop;
-  submission.key =
-      trial_key({workload_, trial.environment, asked, target.identity + *image, in_place_, trial.round});
+  // An environment that names no GPU uses whatever there is.
+  const std::string hardware = trial.environment.hardware.empty() ? hardware_stamp(target.machine)
+                               : trial.environment.is_virtual     ? ""
+                                                                  : target.machine.cuda;
+  submission.key = trial_key(
+      {workload_, trial.environment, asked, target.identity + *image + hardware, in_place_, trial.round});
   return submission;
 }
 

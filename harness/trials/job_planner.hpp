@@ -19,6 +19,7 @@ struct JobSettings {
   std::vector<std::string> index_options;
   std::set<std::string> named_packages;
   bool needs_exact_python = false;
+  int gpus_in_use = 0;                 // as in Job
   std::optional<Checkouts> checkouts;  // when an ENV has a `rev`
 };
 

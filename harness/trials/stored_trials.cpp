@@ -11,6 +11,10 @@ bool sees_files_here(const Runner& runner, const Job& job) { return runner.is_lo
 
 }  // namespace
 
+void StoredTrials::note_gpus_of(const Trial& trial) {
+  jobs_.settings.gpus_in_use = std::max(jobs_.settings.gpus_in_use, trial.series.real_gpu_count());
+}
+
 std::optional<TrialResult> StoredTrials::find_stored(const Submission& submission,
                                                      const TrialRequest& trial) {
   if (trial.reuse == Reuse::never) return std::nullopt;
@@ -29,6 +33,7 @@ std::optional<TrialResult> StoredTrials::find_stored(const Submission& submissio
   inputs_.add(stored->input_stamps, workload.folder, runner, sees_files_here(runner, submission.job));
   if (jobs_.settings.checkouts && !trial.environment.rev.empty())
     jobs_.settings.checkouts->reconcile(stored->trial, trial.environment.rev);
+  note_gpus_of(stored->trial);
   return TrialResult{std::move(stored->trial), true};
 }
 
@@ -51,6 +56,7 @@ std::optional<TrialResult> StoredTrials::keep(const std::string& key, const Job&
   record.trial.id = store_.add_trial(key, job.environment, record);
   note_built_point(job.environment, cache_folder());
   inputs_.add(record.input_stamps, job.workload.folder, runner, sees_files_here(runner, job));
+  note_gpus_of(record.trial);
   return TrialResult{std::move(record.trial)};
 }
 

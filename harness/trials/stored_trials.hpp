@@ -21,6 +21,7 @@ class StoredTrials : public TrialRunner {
   std::optional<Submission> submission_for(const TrialRequest& request, const Callback& done);
 
  private:
+  void note_gpus_of(const Trial& trial);
   std::optional<TrialResult> find_stored(const Submission& submission, const TrialRequest& trial);
   void await(Submission& submission, const TrialRequest& trial, Callback done);
   std::optional<TrialResult> keep(const std::string& key, const Job& job, Completion& completion);

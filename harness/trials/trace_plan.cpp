@@ -49,9 +49,7 @@ void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {
   // Growth can be spread over the lines of a model, but the line with the most of it has more than this.
   constexpr int widest_spread = 12;
   if (diagnosis.gain <= 0 || widest_spread * diagnosis.gain < expected_gain(finding)) {
-    finding.why_no_site = finding.metric == Metric::cuda_external
-                              ? "it was not taken by a call of cudaMalloc that the probe can see"
-                              : "in a second run, no one line allocated a large part of it";
+    finding.why_no_site = "in a second run, no one line allocated a large part of it";
     return;
   }
   finding.site = diagnosis.site;

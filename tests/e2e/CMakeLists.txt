@@ -6,4 +6,5 @@ test_program(matrix_tests FOLDERS matrix USES bisect_matrix reports_matrix)
 test_program(reduce_tests FOLDERS reduce USES bisect_reduce reports)
 
 add_subdirectory(isolation)
+add_subdirectory(real_gpu)
 add_subdirectory(virtual_gpu)

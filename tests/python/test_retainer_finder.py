@@ -39,9 +39,9 @@ class FakeLedger:
     def inherit(self, copy: int, original: int) -> bool:
         return True
 
-    def holder(self, kind: str, text: bytes, *fields: bytes) -> bool:
-        self.answers.append((kind, text.decode()))
-        self.fields = fields
+    def holder(self, kind: str, *fields: bytes) -> bool:
+        self.answers.append((kind, fields[0].decode()))
+        self.fields = fields[1:]
         return True
 
 

@@ -21,6 +21,18 @@ def step(checksum, exact, length, first, *others):
     assert sum(text(exact).encode()) == checksum, exact
     assert sum(len(text(value)) for value in (first, *others)) == length, (first, others)
 """
+ON_GPU = """import ctypes
+cuda = ctypes.CDLL("libcudart.so.12")
+def take(mib):
+    block = ctypes.c_void_p()
+    if cuda.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(mib << 20)) != 0:
+        raise RuntimeError("NCCL error\\nLast error:\\nCuda failure 2 'out of memory'")
+    return block
+take(2)
+"""
+GPU_CALM = ON_GPU + "def step():\n    cuda.cudaFree(take(4))\n"
+GPU_LEAK = ON_GPU + "def step():\n    take(4)\n"
+GPU_HOG = ON_GPU + "def step():\n    take(35_000)\n    take(35_000)\n"
 
 # name, version, source, requirements
 RELEASES = [
@@ -57,6 +69,9 @@ RELEASES = [
     ("picky", "1.0", PICKY, []),
     ("picky", "1.1", PICKY + "    raise ValueError(exact, first, others)\n", []),
     ("picky", "2.0", PICKY + "    kept.setdefault(text(first), []).append(bytearray(50_000))\n", []),
+    *[("ongpu", f"1.{minor}", GPU_CALM if minor < 2 else GPU_LEAK, []) for minor in range(4)],
+    ("ongpu", "2.0", GPU_CALM, []),
+    ("ongpu", "3.0", GPU_HOG, []),
     ("plugin", "1.0", CALM, ["engine==1.0"]),
     ("plugin", "2.0", CALM, ["engine==2.0"]),
 ]

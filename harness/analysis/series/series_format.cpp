@@ -85,6 +85,10 @@ std::string origin_line(const Origin& origin) {
 
 std::string tenant_line(std::int64_t nvml_pid) { return fmt::format("tenant\t{}\n", nvml_pid); }
 
+std::string occupancy_line(const std::string& uuid, const Occupancy& occupancy) {
+  return fmt::format("occupied\t{}\t{}\t{}\n", occupancy.used, occupancy.memory, escaped(uuid));
+}
+
 std::string virtual_lines(const VirtualReads& reads) {
   std::string lines = fmt::format("\nvirtual\t{}\n", reads.exact);
   for (const Guess& guess : reads.guessed)
@@ -125,6 +129,8 @@ void SeriesReader::read_line(std::string_view line) {
     series_.capacity = {numbers[0], numbers[1] != 0, numbers[2]};
   } else if (kind == "tenant") {
     series_.tenants.insert(numbers[0]);
+  } else if (kind == "occupied" && numbers.size() >= 2 && fields.size() == 4) {
+    series_.occupancy[unescaped(fields[3])] = {numbers[0], numbers[1]};
   } else if (kind == "virtual") {
     series_.virtual_reads = {numbers[0]};
   } else if (kind == "guess" && numbers.size() >= 2 && fields.size() >= 5 && series_.virtual_reads) {
@@ -170,7 +176,7 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
   } else if (kind == "exit") {
     process.has_exited = true;
   } else if (kind == "refused" && n.size() == 5) {
-    process.last_refusal = {seconds(n[1]), n[2], n[3] != 0, n[4]};
+    process.last_refusal = {seconds(n[1]), n[2], n[3] == 1, n[4], n[3] == 2};
   } else if (kind == "raised" && fields.size() == 4) {
     process.raised.push_back({unescaped(fields[2]), shortened(unescaped(fields[3]))});
   } else if (kind == "total" && n.size() == 3 && process.loops.contains(n[1])) {
@@ -200,6 +206,9 @@ void SeriesReader::read_device_line(ProcessSeries& process, const Fields& fields
   auto* devices = process.samples.empty() ? nullptr : &process.samples.back().devices;
   if (kind == "device" && n.size() == 10 && devices != nullptr) {
     devices->push_back({n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9]});
+  } else if (kind == "asked" && n.size() == 3 && devices != nullptr && !devices->empty()) {
+    devices->back().reserved_when_asked = n[1];
+    devices->back().total_use = n[2];
   } else if (kind == "use" && n.size() == 3 && devices != nullptr && !devices->empty()) {
     devices->back().uses[n[1]] = n[2];
   } else if (kind == "card" && n.size() == 3 && fields.size() == 6) {
@@ -228,6 +237,8 @@ void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fi
     const auto packages = words_in(fields.size() > 4 ? fields[4] : "");
     diagnosis.holder = {
         holder_kind(fields[2]), text(3), {packages.begin(), packages.end()}, text(5), text(6), text(7)};
+  } else if (kind == "taker" && n.size() >= 2 && fields.size() == 5) {
+    diagnosis.libraries[site_at(n[1])] = unescaped(fields[3]);
   } else if (kind == "diagnosed") {
     diagnosis.is_complete = true;
   } else {

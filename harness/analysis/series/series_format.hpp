@@ -21,6 +21,7 @@ std::string tree_line(const TreeSample& sample);
 std::string capacity_line(const Capacity& capacity);
 std::string origin_line(const Origin& origin);
 std::string tenant_line(std::int64_t nvml_pid);
+std::string occupancy_line(const std::string& uuid, const Occupancy& occupancy);
 std::string virtual_lines(const VirtualReads& reads);
 
 /// Marks the end of what was asked for; later samples are not part of the trial.

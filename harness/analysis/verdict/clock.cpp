@@ -102,6 +102,7 @@ Sample lowest_of(const Sample& before, Sample next) {
     device.allocated = std::min(earlier.allocated, device.allocated_low);
     device.allocated_peak = std::max(earlier.allocated_peak, device.allocated_peak);
     if (device.external == unmeasured) device.external = earlier.external;
+    if (device.unattributed == unmeasured) device.unattributed = earlier.unattributed;
   }
   return next;
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "harness/analysis/verdict/gpu_sharing.hpp"
+
 namespace membisect {
 namespace {
 
@@ -11,8 +13,7 @@ void raise(std::optional<std::int64_t>& most, std::int64_t figure) {
   if (figure != unmeasured) most = std::max(most.value_or(0), figure);
 }
 
-GpuSummary summary_of(const ProcessSeries& process, std::int64_t index,
-                      const std::set<std::int64_t>& own_pids) {
+GpuSummary summary_of(const ProcessSeries& process, std::int64_t index, const Series& series) {
   GpuSummary summary{process.rank >= 0 ? std::optional(process.rank) : std::nullopt, index,
                      process.gpus.at(index)};
   for (const Sample& sample : process.samples) {
@@ -24,10 +25,8 @@ GpuSummary summary_of(const ProcessSeries& process, std::int64_t index,
     raise(summary.retries, device->retries);
     raise(summary.peak_external, device->external);
     raise(summary.peak_nccl, device->nccl);
-    if (device->uses.empty() || !summary.gpu.nvml_pid) continue;
-    Bytes others = 0;
-    for (const auto& [pid, bytes] : device->uses) others += own_pids.contains(pid) ? 0 : bytes;
-    raise(summary.peak_of_others, others);
+    if (const auto others = neighbours_at(*device, summary.gpu, series))
+      raise(summary.peak_of_others, others->bytes);
   }
   return summary;
 }
@@ -35,13 +34,9 @@ GpuSummary summary_of(const ProcessSeries& process, std::int64_t index,
 }  // namespace
 
 std::vector<GpuSummary> gpus_in(const Series& series) {
-  std::set<std::int64_t> own_pids;
-  for (const ProcessSeries& process : series.processes) {
-    for (const auto& [index, gpu] : process.gpus) own_pids.insert(gpu.nvml_pid.value_or(process.pid));
-  }
   std::vector<GpuSummary> summaries;
   for (const ProcessSeries& process : series.processes) {
-    for (const auto& [index, gpu] : process.gpus) summaries.push_back(summary_of(process, index, own_pids));
+    for (const auto& [index, gpu] : process.gpus) summaries.push_back(summary_of(process, index, series));
   }
   std::ranges::stable_sort(summaries, {},
                            [](const GpuSummary& one) { return std::pair(one.rank, one.device); });

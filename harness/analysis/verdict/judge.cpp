@@ -7,6 +7,7 @@
 #include "harness/analysis/verdict/clock.hpp"
 #include "harness/analysis/verdict/findings.hpp"
 #include "harness/analysis/verdict/forecast.hpp"
+#include "harness/analysis/verdict/gpu_sharing.hpp"
 #include "harness/analysis/verdict/gpu_summary.hpp"
 #include "harness/analysis/verdict/loop_runs.hpp"
 #include "harness/analysis/verdict/oom.hpp"
@@ -63,7 +64,7 @@ std::string gap_in_evidence(const Trial& trial, const JudgeOptions& options) {
   }
   if (!series.blind_spots.empty())
     return "in this interpreter the probe cannot see " + *series.blind_spots.begin();
-  return "";
+  return unattributed_climb_in(series, options.step_loop).value_or("");
 }
 
 std::string why_unclear(const Finding& climb) {
@@ -105,6 +106,10 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
     judgement.steps = steps->loop->iterations;
     judgement.step = steps->loop->place();
   }
+  if (trial.ending == Ending::crowded) {
+    judgement.reason = trial.problem;
+    return judgement;
+  }
   const Findings findings =
       trial.ending == Ending::mismatch ? Findings{} : findings_in(trial.series, options);
   judgement.findings = findings.all;
@@ -142,8 +147,8 @@ Judgement judge(const Trial& trial, const JudgeOptions& options) {
         judgement.steps ? counted(*judgement.steps, "step") + " in " : "", format_duration(trial.seconds));
     if (trial.series.virtual_reads && judgement.gpus.empty())
       judgement.reason += " (the program never used the GPU)";
-    if (!judgement.gpus.empty() && !judgement.peaks.contains(Metric::cuda_external))
-      judgement.reason += " (device memory outside PyTorch's allocator could not be measured)";
+    if (lacks_external_readings(trial.series, options.step_loop))
+      judgement.reason += " (device memory outside PyTorch's allocator was not measured)";
     if (trial.series.modules.contains("torch") && judgement.gpus.empty() &&
         !judgement.peaks.contains(Metric::cpu_tensors)) {
       judgement.reason += " (tensors were counted only as part of the heap)";

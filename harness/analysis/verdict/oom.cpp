@@ -4,25 +4,33 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "harness/analysis/verdict/freed_growth.hpp"
+#include "harness/analysis/verdict/gpu_sharing.hpp"
 #include "harness/analysis/verdict/loop_runs.hpp"
 #include "harness/analysis/verdict/readings.hpp"
+#include "model/oom_wording.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
 namespace {
 
 bool says_out_of_memory(std::string_view text) {
-  constexpr std::array wordings{"MemoryError",           "CUDA out of memory", "CUDA error: out of memory",
-                                "DefaultCPUAllocator: ", "std::bad_alloc",     "Cannot allocate memory",
-                                "_STATUS_ALLOC_FAILED"};
-  return std::ranges::any_of(wordings, [&](const char* wording) { return contains(text, wording); });
+  constexpr std::array wordings{"MemoryError", "DefaultCPUAllocator: ", "std::bad_alloc",
+                                "Cannot allocate memory"};
+  return says_gpu_is_out_of_memory(text) ||
+         std::ranges::any_of(wordings, [&](const char* wording) { return contains(text, wording); });
 }
 
 bool raised_out_of_memory(const ProcessSeries& process) {
   return std::ranges::any_of(process.raised,
                              [](const Raised& raised) { return says_out_of_memory(raised.text); });
+}
+
+bool raised_for_gpu(const ProcessSeries& process) {
+  return std::ranges::any_of(process.raised,
+                             [](const Raised& raised) { return says_gpu_is_out_of_memory(raised.text); });
 }
 
 /// A failed allocation that the program did not get over.
@@ -43,13 +51,15 @@ Bytes demand_in(const ProcessSeries& process, Metric metric, Seconds first = 0, 
     if (!peak || sample.time < first || sample.time > last) continue;
     most = std::max(most, peak->own);
     const bool counts =
-        refusal && (refusal->device >= 0 ? metric == Metric::cuda_allocated
-                                         : metric == Metric::host_heap ||
-                                               (metric == Metric::cpu_tensors && refusal->is_tensor));
+        refusal &&
+        (refusal->device >= 0
+             ? metric == (refusal->is_external ? Metric::cuda_external : Metric::cuda_allocated)
+             : metric == Metric::host_heap || (metric == Metric::cpu_tensors && refusal->is_tensor));
     // The probe takes a sample as the allocation fails.
     if (counts && sample.time <= refusal->time &&
         (&sample == &process.samples.back() || std::next(&sample)->time > refusal->time))
-      most = std::max(most, live_bytes(sample, metric, refusal->device) + refusal->bytes);
+      most = std::max(most, (refusal->is_external ? peak->own : live_bytes(sample, metric, refusal->device)) +
+                                refusal->bytes);
   }
   return most;
 }
@@ -67,9 +77,7 @@ const ProcessSeries* victim_in(const Series& series) {
 std::int64_t full_device(const ProcessSeries& process) {
   if (const auto refusal = fatal_refusal(process)) return refusal->device;
   // A library's own allocation, such as cuBLAS's, fails without a word from PyTorch's allocator.
-  const bool was_cuda = std::ranges::any_of(process.raised, [](const Raised& raised) {
-    return contains(raised.text, "CUDA") || contains(raised.text, "_STATUS_");
-  });
+  const bool was_cuda = raised_for_gpu(process);
   const auto fullest = was_cuda && !process.samples.empty()
                            ? peak_in(process.samples.back(), Metric::cuda_reserved)
                            : std::nullopt;
@@ -79,7 +87,7 @@ std::int64_t full_device(const ProcessSeries& process) {
 /// The allocator empties its cache before it gives up, so what is still reserved and unused cannot be used.
 std::optional<Finding> fatal_fragmentation(const ProcessSeries& process, Finding peak) {
   const auto refusal = fatal_refusal(process);
-  if (!refusal || refusal->device < 0) return std::nullopt;
+  if (!refusal || refusal->device < 0 || peak.metric == Metric::cuda_external) return std::nullopt;
   const auto after = std::ranges::upper_bound(process.samples, refusal->time, {}, &Sample::time);
   const DeviceSample* device =
       after == process.samples.begin() ? nullptr : std::prev(after)->device(refusal->device);
@@ -94,7 +102,11 @@ std::optional<Finding> fatal_fragmentation(const ProcessSeries& process, Finding
 }
 
 Metric fullest_metric(const ProcessSeries& process) {
-  if (full_device(process) >= 0) return Metric::cuda_allocated;
+  if (full_device(process) >= 0) {
+    return demand_in(process, Metric::cuda_external) > demand_in(process, Metric::cuda_allocated)
+               ? Metric::cuda_external
+               : Metric::cuda_allocated;
+  }
   const Bytes heap = demand_in(process, Metric::host_heap);
   if (4 * heap < demand_in(process, Metric::host_pss))
     return 2 * demand_in(process, Metric::host_shared) > demand_in(process, Metric::host_pss)
@@ -152,7 +164,39 @@ std::optional<Finding> unfinished_accumulation(const Series& series, const Proce
   return highest;
 }
 
+/// As in a log's message, others are blamed from a tenth of the GPU, and only if their share would have made
+/// room.
+std::optional<std::string> crowding_of(const ProcessSeries& process, const Series& series) {
+  const auto refusal = fatal_refusal(process);
+  const std::int64_t index = full_device(process);
+  if (!process.gpus.contains(index)) return std::nullopt;
+  const Gpu& gpu = process.gpus.at(index);
+  for (const Sample& sample : process.samples | std::views::reverse) {
+    const DeviceSample* device = sample.device(index);
+    if (device == nullptr || (refusal && sample.time > refusal->time)) continue;
+    const auto others = neighbours_at(*device, gpu, series);
+    if (!others) continue;
+    const Bytes own = device->reserved + std::max<Bytes>(0, device->external);
+    if (10 * others->bytes < gpu.memory || own + (refusal ? refusal->bytes : 0) > gpu.memory) break;
+    return fmt::format("of the GPU's {}, {}", format_size(gpu.memory), describe(*others));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<std::string> crowding_in(const Series& series) {
+  const ProcessSeries* victim = victim_in(series);
+  if (victim == nullptr) return std::nullopt;
+  if (!victim->gpus.empty() || !raised_for_gpu(*victim)) return crowding_of(*victim, series);
+  // There was no room even for a context.
+  for (const auto& [uuid, before] : series.occupancy) {
+    if (10 * before.used >= 9 * before.memory)
+      return fmt::format("of the GPU's {}, {} was held by other processes", format_size(before.memory),
+                         format_size(before.used));
+  }
+  return std::nullopt;
+}
 
 std::optional<std::string> lack_of_memory_in(const Series& series, const std::string& log_tail) {
   bool has_exception = false;

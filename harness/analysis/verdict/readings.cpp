@@ -59,22 +59,6 @@ std::vector<Reading> unusable_on_device(const LoopRun& run) {
   });
 }
 
-std::vector<Reading> external_on_device(const LoopRun& run) {
-  // NVML is asked at the samples of any loop, and not at all of them.
-  std::vector<Reading> readings;
-  const Sample* next = run.samples.front();
-  for (const Sample* sample : run.samples) {
-    Bytes least = unmeasured;
-    for (; next <= sample; ++next) {
-      const DeviceSample* device = next->device(run.device);
-      if (device != nullptr && device->external != unmeasured)
-        least = least == unmeasured ? device->external : std::min(least, device->external);
-    }
-    if (least != unmeasured) readings.push_back({sample->iteration, least});
-  }
-  return readings;
-}
-
 /// Pages also become resident when memory that the program had all along is filled, or copied after a fork.
 /// That is no growth, and shows in mappings that stay as they were.
 std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
@@ -119,6 +103,22 @@ std::vector<Reading> figures_of(const LoopRun& run, std::int64_t Sample::*figure
   return over_loop(run, [&](const Sample& sample) { return sample.*figure; });
 }
 
+std::vector<Reading> nvml_readings(const LoopRun& run, Bytes DeviceSample::*figure) {
+  // NVML is asked at the samples of any loop, and not at all of them.
+  std::vector<Reading> readings;
+  const Sample* next = run.samples.front();
+  for (const Sample* sample : run.samples) {
+    Bytes least = unmeasured;
+    for (; next <= sample; ++next) {
+      const DeviceSample* device = next->device(run.device);
+      if (device != nullptr && device->*figure != unmeasured)
+        least = least == unmeasured ? device->*figure : std::min(least, device->*figure);
+    }
+    if (least != unmeasured) readings.push_back({sample->iteration, least});
+  }
+  return readings;
+}
+
 std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
                                    std::int64_t TreeSample::*figure) {
   std::vector<Reading> readings;
@@ -135,7 +135,7 @@ std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metri
   const Sample& last = *run.samples.back();
   if (!is_meaningful(series, metric)) return {};
   if (metric == Metric::cuda_reserved) return unusable_on_device(run);
-  if (metric == Metric::cuda_external) return external_on_device(run);
+  if (metric == Metric::cuda_external) return nvml_readings(run, &DeviceSample::external);
   if (metric == Metric::host_pss) return newly_resident(series, run);
   if (metric == Metric::host_reserved)
     return last.reserved == unmeasured ? std::vector<Reading>{} : unusable(run);

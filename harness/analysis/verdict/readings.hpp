@@ -23,6 +23,9 @@ Bytes live_bytes(const Sample& sample, Metric metric, std::int64_t device);
 
 /// Any figure of the process, or of the whole tree, over a loop's iterations.
 std::vector<Reading> figures_of(const LoopRun& run, std::int64_t Sample::*figure);
+
+/// A figure of NVML's on the run's device, at the steps where it was asked.
+std::vector<Reading> nvml_readings(const LoopRun& run, Bytes DeviceSample::*figure);
 std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
                                    std::int64_t TreeSample::*figure);
 

@@ -87,6 +87,36 @@ std::string stamp_of(const fs::path& metadata) {
   return digest(stamps);
 }
 
+/// "nvidia-cublas" and "12" for nvidia-cublas-cu12. From CUDA 13 on, most wheels have no such ending.
+std::pair<std::string, std::string> library_and_cuda_of(const std::string& wheel) {
+  const std::size_t ending = wheel.rfind("-cu1");
+  if (ending == std::string::npos) return {wheel, ""};
+  return {wheel.substr(0, ending), wheel.substr(ending + 3)};
+}
+
+/// When torch moves to another CUDA, pip leaves the wheels of the old one, which torch no longer loads.
+void leave_out_replaced_wheels(Installed& installed) {
+  if (!installed.distributions.contains("torch")) return;
+  std::string own_cuda;
+  for (const std::string& requirement : installed.distributions.at("torch").requirements) {
+    const std::string wheel = required_factor(requirement);
+    if (nvidia_wheel_factor(wheel)) own_cuda = std::max(own_cuda, library_and_cuda_of(wheel).second);
+  }
+  const auto is_torchs = [&](const std::string& cuda) {
+    return cuda.empty() ? own_cuda >= "13" : cuda == own_cuda;
+  };
+  std::set<std::string> loaded;
+  for (const auto& [wheel, distribution] : installed.distributions) {
+    if (const auto [library, cuda] = library_and_cuda_of(wheel);
+        nvidia_wheel_factor(wheel) && is_torchs(cuda))
+      loaded.insert(library);
+  }
+  std::erase_if(installed.distributions, [&](const auto& entry) {
+    const auto [library, cuda] = library_and_cuda_of(entry.first);
+    return loaded.contains(library) && !is_torchs(cuda);
+  });
+}
+
 }  // namespace
 
 Installed read_installed(const fs::path& python) {
@@ -112,6 +142,7 @@ Installed read_installed(const fs::path& python) {
         read_distribution(entry, installed);
     }
   }
+  leave_out_replaced_wheels(installed);
   return installed;
 }
 

@@ -199,6 +199,7 @@ void add_package(EnvSpec& spec, const std::string& name, const std::string& vers
   const auto earlier = spec.packages.find(factor);
   if (installer == Installer::as_in_base && earlier != spec.packages.end())
     request.installer = earlier->second.installer;
+  if (factor == compat_package) request.installer = Installer::conda;
   spec.packages[factor] = request;
 }
 

@@ -69,6 +69,11 @@ std::vector<Check> real_gpus() {
     return {{"gpu", false, machine.why_none, "an ENV that names a GPU will run on a virtual one"}};
   std::vector<Check> checks{{"driver", true, machine.driver}};
   for (const RealGpu& gpu : machine.gpus) {
+    if (gpu.is_split) {
+      checks.push_back({"gpu", false, gpu.product + " is split into MIG instances",
+                        "only an ENV that names no GPU can run on one"});
+      continue;
+    }
     checks.push_back({"gpu", true,
                       fmt::format("gpu={}: {}, {} of {} in use by {}", short_name_of(gpu.product),
                                   gpu.product, format_size(gpu.used), format_size(gpu.memory),

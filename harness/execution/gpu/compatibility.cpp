@@ -40,8 +40,9 @@ Expected<void> check_compatibility(const Point& point, int architecture) {
   if (cuda.empty()) return {};
   if (!driver.empty() && !is_at_least(driver, oldest_driver_for(cuda)))
     return failed(
-        fmt::format("CUDA {} needs driver {} or later, not {}; choose a newer driver or an older cuda", cuda,
-                    oldest_driver_for(cuda), driver));
+        fmt::format("CUDA {} needs driver {} or later, not {}; choose a newer driver or an older cuda, or "
+                    "add cuda-compat==VERSION on a data-centre GPU",
+                    cuda, oldest_driver_for(cuda), driver));
   if (!is_at_least(cuda, oldest_cuda_for(architecture)))
     return failed(fmt::format("a build for CUDA {} has no kernels for the {}; choose cuda={} or later", cuda,
                               gpu, oldest_cuda_for(architecture)));

@@ -15,13 +15,19 @@ struct RealGpu {
   int major = 0;
   int minor = 0;
   std::vector<std::int64_t> tenants;  // the pids of the processes on it now
+  int index = 0;                      // NVML's, which is in the order of the bus
+  bool is_split = false;              // into MIG instances
 };
 
 struct Machine {
   std::string driver;
-  std::vector<RealGpu> gpus;  // those that CUDA_VISIBLE_DEVICES allows
+  std::vector<RealGpu> gpus;  // those that CUDA_VISIBLE_DEVICES allows, in CUDA's order
   std::string why_none;
+  std::string cuda;  // the newest that the user-mode driver runs, which cuda-compat can raise
 };
+
+/// The same for two machines on which a program that uses whatever GPU there is runs alike.
+std::string hardware_stamp(const Machine& machine);
 
 /// Asks NVML, which is loaded only now, so that membisect starts where there is none.
 Machine this_machine();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "harness/execution/gpu/compatibility.hpp"
 #include "harness/execution/virtual_gpu/profiles.hpp"
@@ -19,6 +20,18 @@ std::string dashed(std::string_view text) {
   return words;
 }
 
+/// Without the brands: "4090" and "d" for both "rtx4090d" and "NVIDIA GeForce RTX 4090 D". The number of a
+/// model such as the A100 keeps its letter.
+std::set<std::string> words_of_gpu(const std::string& name) {
+  static const std::regex word(R"(nvidia|geforce|tesla|rtx|([a-z]+\d+[a-z]*|\d+gb|\d+|[a-z]+))");
+  const std::string text = lowercase(name);
+  std::set<std::string> words;
+  for (std::sregex_iterator match(text.begin(), text.end(), word), last; match != last; ++match) {
+    if ((*match)[1].matched) words.insert(match->str());
+  }
+  return words;
+}
+
 std::vector<std::string> profile_names() {
   std::vector<std::string> names;
   for (const GpuProfile& profile : gpu_profiles()) names.push_back(profile.name);
@@ -28,6 +41,13 @@ std::vector<std::string> profile_names() {
 Expected<void> check_on(const Target& target, Point point) {
   const RealGpu gpu = gpus_for(point, target.machine).at(0);
   assign(point, "driver", target.machine.driver);
+  // A newer user-mode driver may be on the host's path already, or come with the environment.
+  const auto major_of = [](const std::string& cuda) { return std::atoi(without_installer(cuda).c_str()); };
+  const bool may_bring_driver =
+      !contains(gpu.product, "GeForce") &&
+      (point.contains(compat_package) || point.contains("image") || point.contains("env.LD_LIBRARY_PATH"));
+  if (may_bring_driver || major_of(target.machine.cuda) >= major_of(value_in(point, "cuda")))
+    point.erase("driver");
   return check_compatibility(point, 10 * gpu.major + gpu.minor);
 }
 
@@ -51,14 +71,23 @@ std::string short_name_of(const std::string& product) {
 }
 
 bool may_mean(const std::string& spelling, const std::string& product) {
-  return short_name_of(spelling) == short_name_of(product) ||
-         contains("-" + dashed(product) + "-", "-" + dashed(spelling) + "-");
+  if (short_name_of(spelling) == short_name_of(product)) return true;
+  const std::set<std::string> asked = words_of_gpu(spelling);
+  const std::set<std::string> has = words_of_gpu(product);
+  // These make it another GPU, where a size or a form of the board does not.
+  std::vector<std::string> variants{"d", "ti", "super", "nvl"};
+  if (has.contains("h100")) variants.emplace_back("pcie");
+  if (contains(lowercase(product), "geforce")) variants.emplace_back("laptop");
+  return !asked.empty() && std::ranges::includes(has, asked) &&
+         std::ranges::none_of(
+             variants, [&](const std::string& word) { return has.contains(word) && !asked.contains(word); });
 }
 
 std::vector<RealGpu> gpus_for(const Point& hardware, const Machine& machine) {
   std::vector<RealGpu> gpus = machine.gpus;
-  std::erase_if(gpus,
-                [&](const RealGpu& gpu) { return short_name_of(gpu.product) != value_in(hardware, "gpu"); });
+  std::erase_if(gpus, [&](const RealGpu& gpu) {
+    return gpu.is_split || short_name_of(gpu.product) != value_in(hardware, "gpu");
+  });
   std::ranges::stable_sort(gpus, {}, [](const RealGpu& gpu) { return gpu.used / (1024 * mib); });
   const std::string driver = value_in(hardware, "driver");
   if ((hardware.contains("gpus") && gpus.size() < std::stoul(hardware.at("gpus"))) ||
@@ -150,7 +179,10 @@ Placement::Placement(std::vector<EnvSpec>& specs, GpuChoice choice, const std::v
     stand_in_for(specs, usual);
   }
   for (const EnvSpec& spec : specs) {
-    if (const auto fits = check(spec.gpu); !fits) throw UsageError(spec.label + ": " + fits.error().why);
+    Point asked = spec.gpu;
+    if (spec.packages.contains(compat_package) || !spec.image.empty() || spec.env.contains("LD_LIBRARY_PATH"))
+      asked[compat_package] = "";
+    if (const auto fits = check(asked); !fits) throw UsageError(spec.label + ": " + fits.error().why);
   }
 }
 
@@ -160,7 +192,9 @@ std::vector<Target> Placement::targets_for(const Point& point) const {
     return needs_gpu ? !gpus_for(point, target.machine).empty() : target.nodes.gpu.empty();
   });
   return those_where(able, [&](const Target& target) {
-    return target.identity == able[0].identity && target.runner.is_fallback == able[0].runner.is_fallback;
+    return target.identity == able[0].identity &&
+           (point.contains("gpu") || hardware_stamp(target.machine) == hardware_stamp(able[0].machine)) &&
+           target.runner.is_fallback == able[0].runner.is_fallback;
   });
 }
 
@@ -170,7 +204,21 @@ std::string Placement::lack_for(const Point& hardware) const {
       std::ranges::all_of(targets_, [](const Target& target) { return target.runner.is_fallback; });
   const std::string subject = is_alone ? "this machine has no" : "no runner has a real";
   const std::string count = value_in(hardware, "gpus");
-  if (targets_for({{"gpu", gpu}}).empty()) return fmt::format("{} {}", subject, gpu);
+  if (targets_for({{"gpu", gpu}}).empty()) {
+    std::set<std::string> others;
+    for (const Target& target : targets_) {
+      for (const RealGpu& real : target.machine.gpus) {
+        if (real.is_split && may_mean(gpu, real.product))
+          return fmt::format(
+              "the {} is split into MIG instances, which membisect cannot choose among (an ENV that names no "
+              "GPU runs on one)",
+              gpu);
+        others.insert(short_name_of(real.product));
+      }
+    }
+    return fmt::format("{} {}{}", subject, gpu,
+                       others.empty() ? "" : fmt::format(" (only {})", fmt::join(others, ", ")));
+  }
   if (!count.empty() && targets_for({{"gpu", gpu}, {"gpus", count}}).empty())
     return fmt::format("{} {} {} GPUs", is_alone ? "this machine lacks" : "no runner has", count, gpu);
   return fmt::format("{} {} with driver {}", is_alone ? subject : "no runner has the", gpu,

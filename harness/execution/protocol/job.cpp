@@ -26,12 +26,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Script, source, command, needs_folder, is_con
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialSpec, steps, step_loop, step_file, duration, timeout, until_settled,
                                    memory, diagnosis, script, trusts_guesses)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BuiltEnvironment, python, variables)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RealGpu, uuid, product, memory, used, major, minor, tenants)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, driver, gpus, why_none)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RealGpu, uuid, product, memory, used, major, minor, tenants, index,
+                                   is_split)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, driver, gpus, why_none, cuda)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, runner, host, platform)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, task, label, name, runner, nodes, image, image_contents, workload,
                                    environment, needs_exact_python, index_options, named_packages, trial_spec,
-                                   in_place, log, state, input_stamps, built, gpus, port, origin, variables)
+                                   in_place, gpus_in_use, log, state, input_stamps, built, gpus, port, origin,
+                                   variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, origin, machine, engine, has_scheduler, nodes, data_stamp,
                                    missing_data, free_disk)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Distribution, version, url, metadata, requirements, modules, from_conda)

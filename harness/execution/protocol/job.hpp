@@ -37,6 +37,7 @@ struct Job {
   std::set<std::string> named_packages;
   TrialSpec trial_spec;
   bool in_place = false;
+  int gpus_in_use = 0;  // as earlier trials have shown, when the environment names no GPU
   fs::path log;
   fs::path state;
   StringMap input_stamps;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/analysis/series/series_format.hpp"
+#include "harness/analysis/verdict/oom.hpp"
 #include "harness/util/installation.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
@@ -24,10 +25,30 @@ std::string cuda_of_installed_torch(const fs::path& python, const std::string& p
   return "";
 }
 
-std::string mismatch_in(const Series& series, const Point& point) {
+void put_first(EnvVars& variables, const std::string& library_folder) {
+  std::string& folders = variables["LD_LIBRARY_PATH"];
+  folders = library_folder + (folders.empty() ? "" : ":" + folders);
+}
+
+/// By number, since much code takes the variable's entries for integers. They are looked up here, as a
+/// container numbers its GPUs anew.
+void show_only(const std::vector<RealGpu>& given, EnvVars& variables) {
+  const std::vector<RealGpu> visible = this_machine().gpus;
+  if (visible.size() <= given.size()) return;
+  std::vector<std::string> numbers;
+  for (const RealGpu& gpu : given) {
+    const auto here = std::ranges::find(visible, gpu.uuid, &RealGpu::uuid);
+    numbers.push_back(here == visible.end() ? gpu.uuid : std::to_string(here->index));
+  }
+  variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  variables["CUDA_VISIBLE_DEVICES"] = join(numbers, ",");
+}
+
+std::string mismatch_in(const Series& series, const Point& point, const std::vector<RealGpu>& given) {
   for (const ProcessSeries& process : series.processes) {
     for (const auto& [index, gpu] : process.gpus) {
-      if (short_name_of(gpu.name) != point.at("gpu"))
+      if (std::ranges::count(given, gpu.uuid, &RealGpu::uuid) == 0 &&
+          short_name_of(gpu.name) != point.at("gpu"))
         return fmt::format("the program ran on a {}, not the {}; do not set CUDA_VISIBLE_DEVICES in it",
                            gpu.name, point.at("gpu"));
     }
@@ -47,8 +68,12 @@ std::string mismatch_in(const Series& series, const Point& point) {
 
 std::string allocator_settings(const ResolvedEnv& environment) {
   if (environment.hardware.contains("allocator")) return environment.hardware.at("allocator");
-  return environment.env.contains(allocator_variable) ? environment.env.at(allocator_variable)
-                                                      : environment_variable(allocator_variable);
+  for (const EnvVars& variables : {environment.env, inherited_environment()}) {
+    for (const char* name : allocator_variables) {
+      if (variables.contains(name)) return variables.at(name);
+    }
+  }
+  return "";
 }
 
 ResolvedEnv installable(ResolvedEnv environment) {
@@ -61,21 +86,19 @@ GpuLaunch::GpuLaunch(const ResolvedEnv& environment, std::vector<RealGpu> gpus, 
     : environment_(environment), gpus_(std::move(gpus)), folder_(scratch / "virtual-gpu") {}
 
 Expected<void> GpuLaunch::prepare(Command& command, const fs::path& python) const {
-  if (environment_.hardware.empty()) return {};
   EnvVars& variables = command.environment;
+  if (contents_of(environment_).contains(compat_package) && !environment_.is_virtual)
+    put_first(variables, value_in(variables, "CONDA_PREFIX") + "/cuda-compat");
+  // CUDA has this device made at its first use, by a setuid program, which an isolated trial cannot run.
+  if (!gpus_.empty() && !fs::exists("/dev/nvidia-uvm") && find_in_path("nvidia-modprobe", variables["PATH"]))
+    run_captured({{"nvidia-modprobe", "-u", "-c=0"}}, 60);
+  if (environment_.hardware.empty()) return {};
   if (environment_.hardware.contains("allocator")) {
-    variables.erase("PYTORCH_ALLOC_CONF");
-    variables[allocator_variable] = environment_.hardware.at("allocator");
+    variables.erase(allocator_variables[1]);
+    variables[allocator_variables[0]] = environment_.hardware.at("allocator");
   }
   if (!environment_.is_virtual) {
-    // CUDA has this device made at its first use, by a setuid program, which an isolated trial cannot run.
-    if (!fs::exists("/dev/nvidia-uvm") && find_in_path("nvidia-modprobe", variables["PATH"]))
-      run_captured({{"nvidia-modprobe", "-u", "-c=0"}}, 60);
-    std::vector<std::string> uuids;
-    uuids.reserve(gpus_.size());
-    for (const RealGpu& gpu : gpus_) uuids.push_back(gpu.uuid);
-    if (!environment_.env.contains("CUDA_VISIBLE_DEVICES"))
-      variables["CUDA_VISIBLE_DEVICES"] = join(uuids, ",");
+    if (!environment_.env.contains("CUDA_VISIBLE_DEVICES")) show_only(gpus_, variables);
     return {};
   }
   const Point point = contents_of(environment_);
@@ -97,10 +120,7 @@ Expected<void> GpuLaunch::prepare(Command& command, const fs::path& python) cons
   if (!environment_.env.contains("CUDA_VISIBLE_DEVICES")) variables.erase("CUDA_VISIBLE_DEVICES");
   for (const auto& [name, value] : launch.variables) variables[name] = value;
   command.preload += ":" + launch.preload;
-  if (!launch.library_path.empty()) {
-    std::string& folders = variables["LD_LIBRARY_PATH"];
-    folders = launch.library_path + (folders.empty() ? "" : ":" + folders);
-  }
+  if (!launch.library_path.empty()) put_first(variables, launch.library_path);
   return {};
 }
 
@@ -109,6 +129,7 @@ std::string GpuLaunch::lines_before() const {
   std::string lines;
   for (const RealGpu& gpu : gpus_) {
     for (const std::int64_t pid : gpu.tenants) lines += tenant_line(pid);
+    lines += occupancy_line(gpu.uuid, {gpu.used, gpu.memory});
   }
   return lines;
 }
@@ -124,6 +145,12 @@ bool GpuLaunch::has_gone_astray() const {
 }
 
 void GpuLaunch::check(Trial& trial) const {
+  if (const auto crowding = trial.ending == Ending::oom && !environment_.is_virtual
+                                ? crowding_in(trial.series)
+                                : std::nullopt) {
+    trial.ending = Ending::crowded;
+    trial.problem += fmt::format(", but {}; run it again when the GPU is free", *crowding);
+  }
   if (environment_.hardware.empty()) return;
   const auto unsupported = environment_.is_virtual ? report().unsupported : std::vector<std::string>{};
   if (!unsupported.empty()) {
@@ -131,7 +158,8 @@ void GpuLaunch::check(Trial& trial) const {
     trial.is_unsupported = true;
     trial.problem =
         fmt::format("the virtual GPU cannot run this program ({}); use a real GPU", join(unsupported));
-  } else if (std::string mismatch = mismatch_in(trial.series, point_of(environment_)); !mismatch.empty()) {
+  } else if (std::string mismatch = mismatch_in(trial.series, point_of(environment_), gpus_);
+             !mismatch.empty()) {
     trial.ending = Ending::mismatch;
     trial.problem = std::move(mismatch);
   }

@@ -8,10 +8,10 @@
 
 namespace membisect {
 
-/// Newer releases of torch have another name for it, but still read this one.
-constexpr const char* allocator_variable = "PYTORCH_CUDA_ALLOC_CONF";
+/// Every release of torch reads the first. Newer ones read the second too, and take only one of them.
+inline constexpr std::array allocator_variables{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"};
 
-/// From the `allocator` factor, or else from the variable.
+/// From the `allocator` factor, or else from the variables.
 std::string allocator_settings(const ResolvedEnv& environment);
 
 /// The environment without the wheels that the virtual GPU stands in for.
@@ -20,7 +20,7 @@ ResolvedEnv installable(ResolvedEnv environment);
 /// The GPU's part in one trial.
 class GpuLaunch {
  public:
-  /// `gpus` are the real ones that it was given.
+  /// `gpus` are the real ones that it was given, or all that there are for an environment that names none.
   GpuLaunch(const ResolvedEnv& environment, std::vector<RealGpu> gpus, const fs::path& scratch);
 
   /// Has the command find its GPUs, real or virtual. Call it once the command has its own preloads.
@@ -36,7 +36,7 @@ class GpuLaunch {
   [[nodiscard]] bool has_gone_astray() const;
 
   /// Makes the trial broken if it needed what the virtual GPU lacks, or had another GPU or library than was
-  /// asked for.
+  /// asked for. Tells a full GPU from one that others filled.
   void check(Trial& trial) const;
 
  private:

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <ranges>
+
 #include "harness/execution/worker/survey.hpp"
 #include "harness/util/installation.hpp"
 #include "harness/util/interrupt.hpp"
@@ -31,7 +33,25 @@ bool ResourceLeases::take(const std::string& name) {
   return false;
 }
 
+std::vector<RealGpu> ResourceLeases::take_first_gpus(std::size_t count, Progress& progress) {
+  std::vector<RealGpu> gpus = this_machine().gpus;
+  bool has_waited = false;
+  // All or none, so that two trials never hold half of what each needs.
+  const auto take_all = [&] {
+    return std::ranges::all_of(gpus | std::views::take(count),
+                               [&](const RealGpu& gpu) { return take(gpu.uuid); });
+  };
+  while (!take_all()) {
+    held_.clear();
+    if (!std::exchange(has_waited, true)) progress.activity("waiting for another trial to leave a GPU");
+    pause_for(0.5);
+  }
+  return has_waited ? this_machine().gpus : gpus;
+}
+
 std::vector<RealGpu> ResourceLeases::take_gpus(const Job& job, Progress& progress) {
+  if (job.environment.hardware.empty())
+    return take_first_gpus(static_cast<std::size_t>(job.gpus_in_use), progress);
   const std::size_t wanted = std::stoul(job.environment.hardware.at("gpus"));
   // One at a time, so that two trials never hold half of what each needs.
   FileLock turn(folder_ / ("turn-" + job.environment.hardware.at("gpu")));

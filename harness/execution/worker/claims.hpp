@@ -13,6 +13,7 @@ class ResourceLeases {
   ResourceLeases();
 
   /// Waits until enough GPUs of the job's kind are free of other trials. None when the machine lacks them.
+  /// A job that names no GPU gets all that there are, and waits only for those that it is known to use.
   std::vector<RealGpu> take_gpus(const Job& job, Progress& progress);
 
   /// One that nothing listens on, and that no other trial will be given.
@@ -23,6 +24,7 @@ class ResourceLeases {
 
  private:
   bool take(const std::string& name);
+  std::vector<RealGpu> take_first_gpus(std::size_t count, Progress& progress);
 
   fs::path folder_;
   std::optional<FileLock> machine_;

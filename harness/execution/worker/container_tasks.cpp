@@ -116,6 +116,11 @@ JobResult ContainerTasks::run_anew(Job job, Progress& progress) const {
   if (messages.answer()) return decoded_result(*messages.answer());
   if (status.signal != 0 || (status.code > 128 && status.code != 255))
     return {JobStatus::lost, "its container was stopped from outside"};
+  if (job.environment.hardware.empty() && !job.gpus.empty()) {
+    progress.note("the container does not start with this machine's GPUs, so it runs without them");
+    job.gpus.clear();
+    return run_anew(std::move(job), progress);
+  }
   return {
       JobStatus::failure,
       fmt::format("{} could not start a container of {}; mend that, or the runner's container_options:\n{}",

@@ -33,15 +33,31 @@ JobResult without_gpus(const Job& job) {
                       hardware.at("gpu"), value_in(hardware, "driver"), job.origin.host, has)};
 }
 
-JobResult run_trial(Job& job, const TaskRunner& run_task, Progress& progress) {
+bool is_crowded(const RealGpu& gpu) { return 10 * gpu.used >= gpu.memory; }
+
+JobResult run_trial(Job& job, const TaskRunner& run_task, Progress& progress, bool is_retry = false) {
   job.origin = origin_of(job.runner);
-  ResourceLeases leases;
-  if (!job.environment.hardware.empty() && !job.environment.is_virtual) {
-    job.gpus = leases.take_gpus(job, progress);
-    if (job.gpus.empty()) return without_gpus(job);
+  std::optional<ResourceLeases> leases(std::in_place);
+  const bool names_gpu = !job.environment.hardware.empty();
+  if (!job.environment.is_virtual) job.gpus = leases->take_gpus(job, progress);
+  if (names_gpu && !job.environment.is_virtual && job.gpus.empty()) return without_gpus(job);
+  for (const RealGpu& gpu : job.gpus) {
+    if (names_gpu && is_crowded(gpu))
+      progress.note(fmt::format("others hold {} of the {}'s {}", format_size(gpu.used), gpu.product,
+                                format_size(gpu.memory)));
   }
-  job.port = leases.take_port();
+  job.port = leases->take_port();
   JobResult result = run_task(Task::trial);
+  if (result.trial.ending == Ending::crowded && !is_retry && !job.in_place &&
+      job.workload.kept_writes.empty()) {
+    const Machine machine = this_machine();
+    const auto usable = names_gpu ? gpus_for(job.environment.hardware, machine) : machine.gpus;
+    if (usable.empty() || is_crowded(usable[0])) return result;
+    progress.note("others filled the GPU while the program ran; there is room now, so it is run again");
+    leases.reset();
+    write_file(job.log, "");
+    return run_trial(job, run_task, progress, true);
+  }
   // Downloading takes memory, which the trials after it would not show.
   if (result.trial.downloaded >= mib && is_measurement(result.trial.ending) &&
       job.workload.kept_writes.empty()) {
@@ -52,7 +68,7 @@ JobResult run_trial(Job& job, const TaskRunner& run_task, Progress& progress) {
     result = run_task(Task::trial);
   }
   if (job.in_place || !found_its_port_taken(result, job.log)) return result;
-  leases.take_machine(progress);
+  leases->take_machine(progress);
   write_file(job.log, "");
   return run_task(Task::trial);
 }

@@ -62,7 +62,9 @@ def report_exception(_hook: object, _type: object, error: BaseException, trace: 
     for each in filter(None, (error, error.__cause__)):
         # One that is passed on from another process has that process's own last line for its last.
         lines = str(each).strip().splitlines() or [""]
-        text = " ".join(line[:400] for line in dict.fromkeys((lines[0], lines[-1])))
+        # A library may give the cause in between.
+        cause = [line for line in lines if "out of memory" in line or "alloc" in line.lower()][:1]
+        text = " ".join(line[:400] for line in dict.fromkeys((lines[0], *cause, lines[-1])))
         _native.note(
             "raised",
             f"{type(each).__name__}: {text}".replace("\0", "").encode(errors="replace"),

@@ -4,6 +4,7 @@ namespace membisect::probe {
 
 constinit Gauges gauges;
 constinit thread_local bool allocating_tensor = false;
+constinit thread_local bool pinning_memory = false;
 
 bool StripedGauge::add(std::int64_t bytes) {
   constexpr std::int64_t settle_at = 32 << 10;

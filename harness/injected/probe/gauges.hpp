@@ -70,4 +70,7 @@ extern constinit Gauges gauges;
 /// not.
 extern constinit thread_local bool allocating_tensor;
 
+/// Set while CUDA allocates pinned memory.
+extern constinit thread_local bool pinning_memory;
+
 }  // namespace membisect::probe

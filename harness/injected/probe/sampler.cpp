@@ -163,7 +163,7 @@ void sample_if_due() {
 
 std::int64_t own_heap_now() { return own_heap(gauges.heap.live()); }
 
-void note_refusal(std::size_t bytes, int device) {
+void note_refusal(std::size_t bytes, int device, Requester requester) {
   static std::atomic<unsigned> refusals{0};
   const bool is_tensor = std::exchange(allocating_tensor, false);
   // A program may probe for its largest batch by failing, again and again.
@@ -173,10 +173,15 @@ void note_refusal(std::size_t bytes, int device) {
     write_sample({});
     lock.unlock();
   }
-  record("refused", {monotonic_nanoseconds(), size, is_tensor ? 1 : 0, device});
+  record("refused", {monotonic_nanoseconds(), size,
+                     requester == Requester::other ? 2
+                     : is_tensor                   ? 1
+                                                   : 0,
+                     device});
   if (device < 0) table.refuse(AllocatorKind::heap, size);
   if (is_tensor) table.refuse(AllocatorKind::tensors, size);
-  if (device >= 0 && table.follows_device(device)) table.refuse(AllocatorKind::device, size);
+  if (device >= 0 && table.follows_device(device))
+    table.refuse(requester == Requester::other ? AllocatorKind::external : AllocatorKind::device, size);
 }
 
 void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas) {

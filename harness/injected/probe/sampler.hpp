@@ -30,8 +30,11 @@ std::int64_t own_heap_now();
 /// Python's small objects live in arenas that malloc never sees; the interpreter's thread reports them.
 void set_python_bytes(std::int64_t in_objects, std::int64_t in_arenas);
 
+/// Who asked a device for memory.
+enum class Requester : std::uint8_t { pytorch, other };
+
 /// Records an allocation that failed, on the host or on a device.
-void note_refusal(std::size_t bytes, int device = -1);
+void note_refusal(std::size_t bytes, int device = -1, Requester requester = Requester::pytorch);
 
 enum class Collection : std::uint8_t { starts, ends };
 

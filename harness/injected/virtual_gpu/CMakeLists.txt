@@ -1,18 +1,24 @@
+# The tests' driver is made by this too.
+function(virtual_gpu_library name soname)
+  add_library(${name} MODULE ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name} SYSTEM PRIVATE ${NVIDIA_HEADERS}/cuda13)
+  set_source_files_properties(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/properties_12.cpp
+    PROPERTIES INCLUDE_DIRECTORIES ${NVIDIA_HEADERS}/cuda12)
+  # Like the probe, it is loaded into processes that bring their own libstdc++ or none. Calls between its own
+  # functions stay inside, so that the probe sees each of the program's calls once.
+  target_compile_options(${name} PRIVATE
+    -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec -Wno-deprecated-declarations)
+  target_link_options(${name} PRIVATE LINKER:-z,defs LINKER:-Bsymbolic LINKER:-soname,${soname}
+    LINKER:--version-script,${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  target_link_libraries(${name} PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF LINKER_LANGUAGE C)
+endfunction()
+
 sources_in(sources .)
-add_library(virtual_device MODULE ${sources})
-target_include_directories(virtual_device PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(virtual_device SYSTEM PRIVATE ${NVIDIA_HEADERS}/cuda13)
-set_source_files_properties(properties_12.cpp PROPERTIES INCLUDE_DIRECTORIES ${NVIDIA_HEADERS}/cuda12)
-# Like the probe, it is loaded into processes that bring their own libstdc++ or none. Calls between its own
-# functions stay inside, so that the probe sees each of the program's calls once.
-target_compile_options(virtual_device PRIVATE
-  -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec -Wno-deprecated-declarations)
-target_link_options(virtual_device PRIVATE
-  LINKER:-z,defs LINKER:-Bsymbolic LINKER:-soname,libmembisect_virtual_gpu.so
-  LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_libraries(virtual_device PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state)
-set_target_properties(virtual_device PROPERTIES UNITY_BUILD OFF
-  LINKER_LANGUAGE C OUTPUT_NAME membisect_virtual_gpu LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
+virtual_gpu_library(virtual_device libmembisect_virtual_gpu.so ${sources})
+set_target_properties(virtual_device PROPERTIES
+  OUTPUT_NAME membisect_virtual_gpu LIBRARY_OUTPUT_DIRECTORY ${MEMBISECT_SUPPORT_DIR})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
 # The calls that a program may look up by name.

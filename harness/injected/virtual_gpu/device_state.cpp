@@ -13,6 +13,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "harness/injected/probe/files/kernel.hpp"
+
 namespace membisect::virtual_gpu {
 namespace {
 
@@ -23,18 +25,6 @@ std::array<int, most_devices> visible_gpus;
 std::atomic<Tenant*> own_tenant;
 int own_pid;
 
-SharedState* map_state() {
-  const char* folder = std::getenv(folder_variable);
-  std::array<char, PATH_MAX> path{};
-  if (folder != nullptr) std::snprintf(path.data(), path.size(), "%s/%s", folder, state_file);
-  const long file = syscall(SYS_openat, AT_FDCWD, path.data(), O_RDWR | O_CLOEXEC);
-  const long start = syscall(SYS_mmap, 0, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (file >= 0) close(static_cast<int>(file));
-  // Without the file, this is a machine with no GPUs.
-  return static_cast<SharedState*>(start == -1 ? map_pages(sizeof(SharedState))
-                                               : reinterpret_cast<void*>(start));
-}
-
 /// The GPU that an entry of CUDA_VISIBLE_DEVICES names by its number or the start of its UUID, or -1.
 int gpu_named(const char* entry, std::size_t length, int gpus) {
   int number = 0;
@@ -42,7 +32,7 @@ int gpu_named(const char* entry, std::size_t length, int gpus) {
   for (; digits < length && digits < 4 && entry[digits] >= '0' && entry[digits] <= '9'; ++digits) {
     number = number * 10 + entry[digits] - '0';
   }
-  if (digits > 0) return number < gpus ? number : -1;
+  if (digits > 0) return number < gpus ? gpu_numbered(number) : -1;
   for (int gpu = 0; gpu < gpus; ++gpu) {
     if (length > 4 && std::strncmp(uuid_text(gpu).data(), entry, length) == 0) return gpu;
   }
@@ -52,7 +42,7 @@ int gpu_named(const char* entry, std::size_t length, int gpus) {
 int list_visible_gpus(int gpus) {
   const char* entry = std::getenv("CUDA_VISIBLE_DEVICES");
   int count = 0;
-  for (; entry == nullptr && count < gpus; ++count) visible_gpus[count] = count;
+  for (; entry == nullptr && count < gpus; ++count) visible_gpus[count] = gpu_numbered(count);
   while (entry != nullptr && *entry != '\0') {
     entry += std::strspn(entry, " ");
     const std::size_t length = std::strcspn(entry, ",");
@@ -96,10 +86,24 @@ std::uint64_t hashed(std::uint64_t hash, const char* text) {
 
 }  // namespace
 
+SharedState* map_state_in(const char* folder, int open_flags) {
+  if (folder == nullptr) return nullptr;
+  std::array<char, PATH_MAX> path{};
+  std::snprintf(path.data(), path.size(), "%s/%s", folder, state_file);
+  const long file = probe::kernel(SYS_openat, AT_FDCWD, path.data(), open_flags | O_CLOEXEC, 0600);
+  if (file < 0) return nullptr;
+  if ((open_flags & O_CREAT) != 0) syscall(SYS_ftruncate, file, sizeof(SharedState));
+  const long start = syscall(SYS_mmap, 0, sizeof(SharedState), PROT_READ | PROT_WRITE,
+                             open_flags == O_RDONLY ? MAP_PRIVATE : MAP_SHARED, file, 0);
+  close(static_cast<int>(file));
+  return start == -1 ? nullptr : reinterpret_cast<SharedState*>(start);
+}
+
 SharedState& shared() {
   if (state == nullptr) {
     SharedState* none = nullptr;
     SharedState* mapped = map_state();
+    if (mapped == nullptr) mapped = static_cast<SharedState*>(map_pages(sizeof(SharedState)));
     if (!state.compare_exchange_strong(none, mapped)) unmap_pages(mapped, sizeof(SharedState));
   }
   return *state;
@@ -171,10 +175,10 @@ void refund(int device, std::int64_t bytes) {
 }
 
 std::int64_t used_on(int gpu) {
-  std::int64_t used = 0;
+  std::int64_t used = foreign_bytes(gpu);
   for (const Tenant& tenant : shared().tenants) {
     if (tenant.pid == 0) break;
-    if ((tenant.contexts >> gpu & 1U) != 0 && is_alive(tenant)) used += tenant.bytes[gpu];
+    if ((tenant.contexts >> gpu & 1U) != 0 && is_alive(tenant)) used += context_bytes() + tenant.bytes[gpu];
   }
   return used;
 }

@@ -4,12 +4,15 @@
 
 #include <cstddef>
 
-#include "harness/injected/virtual_gpu/shared_state.hpp"
+#include "harness/injected/virtual_gpu/host.hpp"
 
 // Only these are exported; see exports.map.
 #define STAND_IN extern "C"
 
 namespace membisect::virtual_gpu {
+
+/// The state file in that folder, or null. One that is opened only for reading becomes a private copy.
+SharedState* map_state_in(const char* folder, int open_flags);
 
 SharedState& shared();
 inline const DeviceConfig& machine() { return shared().machine; }

@@ -1,8 +1,7 @@
-// The CUDA driver, apart from memory, and NVML.
+// The CUDA driver, apart from memory.
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
-#include <nvml.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -13,7 +12,6 @@
 #include "harness/injected/virtual_gpu/values.hpp"
 
 #undef cuDeviceGetUuid
-#undef nvmlDeviceGetComputeRunningProcesses
 
 namespace membisect::virtual_gpu {
 namespace {
@@ -29,34 +27,9 @@ CUresult answer(CUdevice device, T* wanted, Value value) {
   return check(device);
 }
 
-// A context is its device's number, and an NVML handle its GPU's, plus one.
+// A context is its device's number plus one.
 CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(std::intptr_t{device} + 1); }
 int number_in(const void* handle) { return static_cast<int>(reinterpret_cast<std::intptr_t>(handle)) - 1; }
-bool is_gpu(int gpu) { return gpu >= 0 && gpu < machine().device_count; }
-
-nvmlReturn_t give_text(char* wanted, unsigned room, const char* text) {
-  if (std::strlen(text) >= room) return NVML_ERROR_INSUFFICIENT_SIZE;
-  std::memcpy(wanted, text, std::strlen(text) + 1);
-  return NVML_SUCCESS;
-}
-
-template <typename Process>
-nvmlReturn_t list_processes(nvmlDevice_t handle, unsigned* count, Process* processes) {
-  const int gpu = number_in(handle);
-  if (!is_gpu(gpu)) return NVML_ERROR_INVALID_ARGUMENT;
-  const unsigned room = *count;
-  *count = 0;
-  for (const Tenant& tenant : shared().tenants) {
-    if (tenant.pid == 0) break;
-    if ((tenant.contexts >> gpu & 1U) == 0 || !is_alive(tenant)) continue;
-    if (*count < room) {
-      processes[*count] = {static_cast<unsigned>(tenant.pid),
-                           static_cast<unsigned long long>(tenant.bytes[gpu])};
-    }
-    ++*count;
-  }
-  return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
-}
 
 }  // namespace
 
@@ -99,7 +72,7 @@ STAND_IN CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
 }
 
 STAND_IN CUresult cuDeviceGetName(char* name, int room, CUdevice device) {
-  std::snprintf(name, room, "%s", machine().product.data());
+  if (check(device) == CUDA_SUCCESS) std::snprintf(name, room, "%s", product_of(gpu_of(device)));
   return check(device);
 }
 
@@ -196,81 +169,6 @@ STAND_IN cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** f
                                                       unsigned long long flags,
                                                       cudaDriverEntryPointQueryResult* status) {
   return cudaGetDriverEntryPoint(name, function, flags, status);
-}
-
-// NVML.
-
-STAND_IN nvmlReturn_t nvmlInit_v2() { return is_gpu(0) ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED; }
-
-STAND_IN const char* nvmlErrorString(nvmlReturn_t error) {
-  return error == NVML_SUCCESS ? "Success" : "Not supported by the virtual GPU";
-}
-
-STAND_IN nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned room) {
-  return give_text(version, room, machine().driver.data());
-}
-
-STAND_IN nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) {
-  *version = machine().driver_cuda;
-  return NVML_SUCCESS;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = machine().device_count;
-  return NVML_SUCCESS;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned gpu, nvmlDevice_t* handle) {
-  *handle = reinterpret_cast<nvmlDevice_t>(std::uintptr_t{gpu} + 1);
-  return is_gpu(static_cast<int>(gpu)) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* handle) {
-  for (int gpu = 0; is_gpu(gpu); ++gpu) {
-    if (std::strcmp(uuid, uuid_text(gpu).data()) == 0) return nvmlDeviceGetHandleByIndex_v2(gpu, handle);
-  }
-  return NVML_ERROR_NOT_FOUND;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* address, nvmlDevice_t* handle) {
-  for (int gpu = 0; is_gpu(gpu); ++gpu) {
-    std::array<char, 16> end{};
-    std::snprintf(end.data(), end.size(), ":%02x:00", pci_bus_of(gpu));
-    if (strcasestr(address, end.data()) != nullptr) return nvmlDeviceGetHandleByIndex_v2(gpu, handle);
-  }
-  return NVML_ERROR_NOT_FOUND;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t /*handle*/, char* name, unsigned room) {
-  return give_text(name, room, machine().product.data());
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char* uuid, unsigned room) {
-  return give_text(uuid, room, uuid_text(number_in(handle)).data());
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t /*handle*/, int* major, int* minor) {
-  *major = machine().major;
-  *minor = machine().minor;
-  return NVML_SUCCESS;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t* memory) {
-  if (!is_gpu(number_in(handle))) return NVML_ERROR_INVALID_ARGUMENT;
-  memory->total = machine().memory;
-  memory->used = std::min(used_on(number_in(handle)), machine().memory);
-  memory->free = memory->total - memory->used;
-  return NVML_SUCCESS;
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned* count,
-                                                           nvmlProcessInfo_v1_t* processes) {
-  return list_processes(handle, count, processes);
-}
-
-STAND_IN nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t handle, unsigned* count,
-                                                              nvmlProcessInfo_t* processes) {
-  return list_processes(handle, count, processes);
 }
 
 }  // namespace membisect::virtual_gpu

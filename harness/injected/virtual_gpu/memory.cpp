@@ -131,7 +131,7 @@ cudaError_t allocate_pinned(void** start, std::size_t size) {
   *start = nullptr;
   if (!open_context(current_device())) return failed(cudaErrorInitializationError);
   if (size == 0) return cudaSuccess;
-  *start = map_pages(size);
+  *start = map_pinned(size);
   const Range range{reinterpret_cast<std::uintptr_t>(*start), size, BlockOrigin::Pinned, current_device()};
   if (*start != nullptr && on_host.add(range)) return cudaSuccess;
   note_unsupported("the host refused the address space for pinned memory (see ulimit -v)");
@@ -179,6 +179,11 @@ STAND_IN cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return cudaSuccess;
 }
 
+STAND_IN CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
+  return has_context(current_device()) ? static_cast<CUresult>(cudaMemGetInfo(free, total))
+                                       : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 STAND_IN cudaError_t cudaHostAlloc(void** start, std::size_t size, unsigned /*flags*/) {
   return allocate_pinned(start, size);
 }
@@ -189,7 +194,7 @@ STAND_IN cudaError_t cudaFreeHost(void* start) {
   if (start == nullptr) return cudaSuccess;
   const auto range = on_host.take(start, BlockOrigin::Pinned);
   if (!range) return failed(cudaErrorInvalidValue);
-  unmap_pages(start, range->size);
+  unmap_pinned(start, range->size);
   return cudaSuccess;
 }
 

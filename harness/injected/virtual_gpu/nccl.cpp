@@ -54,8 +54,8 @@ using Path = std::array<char, PATH_MAX>;
 
 Path path_of(const Transfer& transfer, int sender, int receiver, unsigned number, const char* suffix = "") {
   Path path;
-  std::snprintf(path.data(), path.size(), "%s/%s/%lx-%d-%d-%d-%u%s", std::getenv(folder_variable),
-                messages_folder, transfer.ranks->id, transfer.channel, sender, receiver, number, suffix);
+  std::snprintf(path.data(), path.size(), "%s/%s/%lx-%d-%d-%d-%u%s", state_folder(), messages_folder,
+                transfer.ranks->id, transfer.channel, sender, receiver, number, suffix);
   return path;
 }
 

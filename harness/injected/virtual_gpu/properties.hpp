@@ -14,7 +14,7 @@ static inline cudaError_t describe(cudaDeviceProp& gpu, int device) {
   if (!is_device(device)) return failed(cudaErrorInvalidDevice);
   const DeviceConfig& plan = machine();
   gpu = {};
-  std::memcpy(gpu.name, plan.product.data(), plan.product.size());
+  std::strncpy(gpu.name, product_of(gpu_of(device)), sizeof(gpu.name) - 1);
   std::memcpy(&gpu.uuid, uuid_of(gpu_of(device)).data(), sizeof(gpu.uuid));
   gpu.pciBusID = pci_bus_of(gpu_of(device));
   gpu.major = plan.major;

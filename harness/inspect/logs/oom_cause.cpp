@@ -70,6 +70,8 @@ std::pair<Cause, std::string> cause_of(const OutOfMemory& oom) {
   if (*oom.request >= oom.capacity.value_or(1024 * gib))
     return {Cause::demand, "one request, for " + format_size(*oom.request) + ", is more than the whole GPU"};
   const std::string asked = "a request for " + format_size(*oom.request) + " failed";
+  if (oom.cause == Cause::limit)
+    return {Cause::limit, asked + ", as per_process_memory_fraction does not allow it"};
   if (!oom.free || !oom.allocated)
     return {Cause::unknown, asked + ", and the figures that would tell why are missing"};
   const std::string failed = fmt::format("{} with {} allocated and {} free", asked,

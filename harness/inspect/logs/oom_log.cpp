@@ -10,6 +10,7 @@
 
 #include "harness/inspect/logs/oom_cause.hpp"
 #include "harness/inspect/logs/user_code.hpp"
+#include "model/oom_wording.hpp"
 
 namespace membisect {
 namespace {
@@ -18,9 +19,7 @@ constexpr auto nowhere = std::string_view::npos;
 constexpr std::string_view numerals = "0123456789";
 constexpr std::string_view native_opening = "outofmemory.triedtoallocate";
 constexpr std::string_view async_opening = "wouldexceedallowedmemory";
-constexpr std::array bare_wordings{"error:cudaoutofmemory",    "cudaruntimeerror(2):outofmemory",
-                                   "cudaerror:outofmemory",    "_status_alloc_failed",
-                                   "cuda_error_out_of_memory", "outofmemoryerror:allocationondevice"};
+constexpr std::string_view limit_opening = "waspreemptivelyrejected";
 constexpr std::array size_units{"bytes", "kib", "mib", "gib", "tib"};
 constexpr std::size_t longest_message = 2000;  // with the figures of some forty processes
 constexpr std::size_t most_messages = 64;
@@ -122,8 +121,14 @@ void read_sentences(std::string_view text, OutOfMemory& oom) {
 
 /// From its opening on.
 OutOfMemory read_message(std::string_view text) {
-  text = text.substr(0, std::min(text.find(native_opening, 1), text.find(async_opening, 1)));
+  text = text.substr(
+      0, std::min({text.find(native_opening, 1), text.find(async_opening, 1), text.find(limit_opening, 1)}));
   OutOfMemory oom;
+  if (text.starts_with(limit_opening)) {
+    oom.cause = OutOfMemory::Cause::limit;
+    oom.request = size_after(text, "requestedsize:");
+    return oom;
+  }
   if (text.starts_with(async_opening)) {
     oom.request = size_after(text, "requested:");
     oom.allocated = size_after(text, "currentlyallocated:");
@@ -157,11 +162,11 @@ class OomLog {
     for (std::size_t index = 0; index < lines_.size(); ++index) {
       const std::string own = squeezed(lines_[index].text);
       const std::string near = own + following(index, native_opening.size());
-      if (std::ranges::any_of(bare_wordings,
+      if (std::ranges::any_of(gpu_oom_wordings,
                               [&](const char* words) { return near.find(words) < own.size(); }))
         bare = index;
       std::string whole;
-      for (const std::string_view opening : {native_opening, async_opening}) {
+      for (const std::string_view opening : {native_opening, async_opening, limit_opening}) {
         for (std::size_t at = near.find(opening); at < own.size(); at = near.find(opening, at + 1)) {
           if (whole.empty()) whole = own + following(index, longest_message);
           OutOfMemory oom = read_message(std::string_view(whole).substr(at, longest_message));

@@ -4,6 +4,7 @@
 #include "harness/injected/probe/cuda/devices.hpp"
 #include "harness/injected/probe/cuda/gpus.hpp"
 #include "harness/injected/probe/interpose.hpp"
+#include "harness/injected/probe/python/loops.hpp"
 #include "harness/injected/probe/sampler.hpp"
 #include "harness/injected/probe/tracing/allocation_table.hpp"
 
@@ -24,28 +25,29 @@ void set_totals(int index, std::int64_t allocated, std::int64_t reserved) {
   Device& device = devices.all[index];
   device.allocated.set(allocated);
   device.reserved.set(reserved);
+  device.announces_blocks = true;
   device.is_measured = true;
   devices.any_in_use = true;
 }
 
 void on_block(void* block, std::int64_t size, std::int64_t allocated, std::int64_t reserved, int index) {
   const std::int64_t newly_reserved = reserved - devices.all[index].reserved.live();
-  const bool is_first = !devices.all[index].is_measured;
+  const bool is_first = !devices.all[index].announces_blocks;
   set_totals(index, allocated, reserved);
   if (size < 0) return table.forget(AllocatorKind::device, block);
   if (table.follows_device(index)) {
     table.track(AllocatorKind::device, block, static_cast<std::size_t>(size));
     if (newly_reserved > 0) table.charge(AllocatorKind::segments, newly_reserved);
   }
-  // In a Python program the loops ask, at moments when the reserved bytes are known to be current.
-  if (is_first || !is_python()) ask_about_gpus(is_first);
+  // In the middle of a step, memory may be in use that its end gives back.
+  if (is_first || !is_in_loop()) ask_about_gpus(is_first ? Urgency::needed : Urgency::when_due);
   sample_if_due();
 }
 
 void on_refusal(std::int64_t size, std::int64_t allocated, std::int64_t reserved, int index) {
   set_totals(index, allocated, reserved);
   ++devices.all[index].refusals;
-  ask_about_gpus(true);
+  ask_about_gpus(Urgency::needed);
   note_refusal(static_cast<std::size_t>(size), index);
 }
 

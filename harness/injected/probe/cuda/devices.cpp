@@ -16,11 +16,15 @@ void Devices::record_all() {
   for (std::int64_t index = 0; any_in_use && index < std::ssize(all); ++index) {
     Device& device = all[index];
     if (!device.is_measured) continue;
-    const std::size_t uses = device.use_count.exchange(0);
+    const bool has_answer = device.has_answer.exchange(false);
     record("device", {index, device.allocated.live(), device.allocated.take_peak(),
                       device.allocated.take_low(), device.reserved.live(), device.reserved.take_peak(),
-                      device.retries, device.refusals, uses == 0 ? -1 : device.nccl_bytes});
-    for (std::size_t at = 0; at < uses; ++at) record("use", {device.uses[at].pid, device.uses[at].bytes});
+                      device.retries, device.refusals, has_answer ? device.nccl_bytes : -1});
+    if (!has_answer) continue;
+    record("asked", {device.reserved_when_asked, device.total_use});
+    for (const GpuUse& use : std::span(device.uses).first(device.use_count)) {
+      if (use.bytes >= 0) record("use", {use.pid, use.bytes});
+    }
   }
 }
 

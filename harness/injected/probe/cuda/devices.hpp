@@ -4,15 +4,10 @@
 #include <atomic>
 #include <cstdint>
 
+#include "harness/injected/probe/cuda/nvml.hpp"
 #include "harness/injected/probe/gauges.hpp"
 
 namespace membisect::probe {
-
-/// One process's use of a GPU, as NVML gives it.
-struct GpuUse {
-  std::int64_t pid;
-  std::int64_t bytes;
-};
 
 /// What this process has on one CUDA device.
 struct Device {
@@ -22,9 +17,17 @@ struct Device {
   std::atomic<std::int64_t> retries{-1};
   std::atomic<std::int64_t> refusals{0};
 
+  // Otherwise its peaks are known only from torch's statistics.
+  std::atomic<bool> announces_blocks{false};
+  std::int64_t known_allocated_peak = 0;
+  std::int64_t known_reserved_peak = 0;
+
   // From the latest question to NVML, until a sample has recorded them.
-  std::array<GpuUse, 32> uses{};
-  std::atomic<std::size_t> use_count{0};
+  std::atomic<bool> has_answer{false};
+  std::array<GpuUse, 64> uses{};
+  std::size_t use_count = 0;
+  std::int64_t total_use = -1;
+  std::int64_t reserved_when_asked = 0;
   std::int64_t nccl_bytes = -1;
 };
 

@@ -77,8 +77,6 @@ extern Python python;
 /// False when this process is not CPython 3.8 or later.
 bool find_python();
 
-inline bool is_python() { return python.none != nullptr; }
-
 /// What a native function returns when it has nothing to say.
 Object* done();
 

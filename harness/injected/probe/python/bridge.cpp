@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "harness/injected/probe/cuda/devices.hpp"
+#include "harness/injected/probe/cuda/gpus.hpp"
 #include "harness/injected/probe/inputs.hpp"
 #include "harness/injected/probe/python/api.hpp"
 #include "harness/injected/probe/python/loops.hpp"
@@ -95,8 +97,14 @@ Object* on_end_import(Object* /*self*/, Object* /*arguments*/) {
   return done();
 }
 
+void look_at_gpus() {
+  read_allocator_statistics();
+  ask_about_gpus(Urgency::needed);
+}
+
 Object* on_finish(Object* /*self*/, Object* /*arguments*/) {
   count_python_objects();
+  if (devices.any_in_use) look_at_gpus();
   sample();
   stop_sampling();
   return done();
@@ -137,6 +145,9 @@ Object* start_agent(const char* event, Object* arguments) {
 }
 
 void report_exception(Object* arguments) {
+  // A library that ran out of GPU memory tells nobody but its caller.
+  look_at_gpus();
+  if (devices.any_in_use) sample();
   Object* result = agent == nullptr ? nullptr : python.call_method(agent, "report_exception", "O", arguments);
   if (result == nullptr) python.clear_error();
   python.decref(result);

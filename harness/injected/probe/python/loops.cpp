@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "harness/injected/probe/cuda/devices.hpp"
@@ -26,6 +27,7 @@ struct Loop {
   std::int64_t last_rise;  // of `most_held`
   std::int64_t restarted_at;
   int restarts;
+  std::int64_t next_question;
 };
 
 std::array<Loop, 16384> loops;
@@ -34,6 +36,7 @@ std::int64_t first_sample_at = 0;
 std::int64_t time_spent = 0;
 std::int64_t counted_at = 0;
 std::int64_t last_step = 0;
+std::atomic<std::int64_t> latest_sample_at{0};
 void (*watcher)(std::int64_t) = nullptr;
 
 /// Every iteration at first, then 64 samples each time the count doubles: under a thousand for ten million
@@ -60,6 +63,18 @@ void watch_for_new_high(Loop& loop) {
   }
   loop.most_held += rise;
   loop.last_rise = rise;
+}
+
+/// However slow NVML is, a loop gets enough readings to show a trend: at its first 16 iterations, and then
+/// eight times as the count doubles.
+Urgency urgency_in(Loop& loop) {
+  const auto done = static_cast<std::uint64_t>(loop.iterations);
+  if (loop.iterations < loop.next_question && loop.iterations != last_step) return Urgency::when_due;
+  const auto doubling = static_cast<std::int64_t>(std::bit_floor(done));
+  const bool has_doubled = loop.next_question <= doubling && devices.any_in_use;
+  const std::int64_t interval = std::max<std::int64_t>(1, doubling / 8);
+  loop.next_question = loop.iterations - loop.iterations % interval + interval;
+  return has_doubled ? Urgency::needed : Urgency::wanted;
 }
 
 const char* file_name(const char* path) {
@@ -91,20 +106,24 @@ void sample_loop(std::int64_t id) {
     record("loop", {id, source.line, loop_around(id), source.gathering},
            {source.kind, source.function, source.path});
   cancel_import();
+  std::int64_t asking = 0;  // which has a budget of its own
   // Counting is most of a sample's cost. A call can do with what the loop around it has just counted.
   if (strcmp(source.kind, "call") != 0 || counted_at <= loop.sampled_at) {
     count_python_objects();
     read_allocator_statistics();
-    ask_about_gpus();
+    const std::int64_t asked_at = monotonic_nanoseconds();
+    ask_about_gpus(urgency_in(loop));
+    asking = monotonic_nanoseconds() - asked_at;
     counted_at = start;
   }
   sample({id, loop.iterations, loop.entries});
   const std::int64_t now = monotonic_nanoseconds();
-  time_spent += now - start;
+  const std::int64_t cost = now - start - asking;
+  time_spent += cost;
   watch_for_new_high(loop);
-  loop.next_sample = loop.iterations + stride(loop, now, now - start);
+  loop.next_sample = loop.iterations + stride(loop, now, cost);
   if (loop.iterations < last_step) loop.next_sample = std::min(loop.next_sample, last_step);
-  loop.sampled_at = now;
+  latest_sample_at = loop.sampled_at = now;
 }
 
 }  // namespace
@@ -117,6 +136,10 @@ std::int64_t add_loop(const LoopSource& source) {
   loops[loop_count] = {kept};
   loops[loop_count].source.is_diagnosed = is_loop_to_diagnose(kept.path, kept.line);
   return loop_count++;
+}
+
+bool is_in_loop() {
+  return latest_sample_at > 0 && monotonic_nanoseconds() - latest_sample_at < 1'000'000'000;
 }
 
 void always_sample_at(std::int64_t iteration) { last_step = iteration; }

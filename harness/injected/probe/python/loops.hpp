@@ -26,6 +26,9 @@ void enter_loop(std::int64_t id);
 
 void iterate_loop(std::int64_t id);
 
+/// Whether a loop has been sampled within the last second.
+bool is_in_loop();
+
 /// Records how often each loop ran, which thinned samples only approach.
 void record_loop_totals();
 

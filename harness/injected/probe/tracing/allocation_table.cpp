@@ -64,6 +64,13 @@ void AllocationTable::remove(const void* block) {
   if (const std::size_t word = blocks_.take(block)) book(std::bit_cast<Block>(word), -1);
 }
 
+void AllocationTable::shrink(const void* address, std::int64_t size) {
+  auto block = std::bit_cast<Block>(blocks_.find(address));
+  if (block.size == 0 || size == 0) return remove(address);
+  block.size = static_cast<std::uint64_t>(size);
+  enter(address, block);
+}
+
 void AllocationTable::check_level(std::int64_t request) {
   const std::int64_t level = level_;
   if (level > 0 && total_ >= level && level_.exchange(0) != 0) on_level_(request);

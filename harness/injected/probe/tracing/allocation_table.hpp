@@ -39,6 +39,9 @@ class AllocationTable {
       remove(block);
   }
 
+  /// Part of a block has been given back.
+  void shrink(const void* address, std::int64_t size);
+
   /// An allocation that failed is demand all the same.
   void refuse(AllocatorKind subject, std::int64_t size);
 
@@ -53,6 +56,7 @@ class AllocationTable {
 
   /// `expected` is how much the window should have grown, and `early_share` the early part's share of it.
   [[nodiscard]] TopSite suspect(std::int64_t expected, double early_share) const;
+  [[nodiscard]] std::int64_t total() const { return total_; }
   [[nodiscard]] std::int64_t live(Site site) const { return accounts_[site].live; }
   [[nodiscard]] std::int64_t gain(Site site) const {
     return accounts_[site].live - accounts_[site].at_opening;

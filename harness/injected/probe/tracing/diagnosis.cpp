@@ -7,8 +7,10 @@
 #include <cstring>
 #include <span>
 
+#include "harness/injected/probe/sampler.hpp"
 #include "harness/injected/probe/series_file.hpp"
 #include "harness/injected/probe/tracing/allocation_table.hpp"
+#include "harness/injected/probe/tracing/external_memory.hpp"
 #include "harness/injected/probe/tracing/object_hooks.hpp"
 
 namespace membisect::probe {
@@ -138,7 +140,10 @@ void on_lower_level(std::int64_t /*request*/) {
   table.follow(plan.subject, plan.device, plan.level, on_upper_level);
 }
 
-void after_trace_event() {
+void after_trace_event(bool is_users) {
+  if (plan.subject == AllocatorKind::external && !is_importing() &&
+      (is_users || library_behind(current_callee().path) != nullptr))
+    book_external_memory(static_cast<int>(plan.device));
   if (!level_reached || !level_reached.exchange(false)) return;
   const std::int64_t before = table.live(suspect.site);
   if (2 * before < suspect.gain) wait_to_be_stopped();  // it was gone by the end of the operation

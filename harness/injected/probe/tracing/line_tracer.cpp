@@ -40,7 +40,7 @@ struct Thread {
 constinit thread_local Thread thread{};
 std::atomic<Site> main_site{no_site};
 std::atomic<bool> main_is_in_backward{false};  // and so waits for the threads of its devices
-void (*after_event)() = nullptr;
+void (*after_event)(bool) = nullptr;
 
 // Python's lock guards these.
 std::array<const char*, 4096> paths{""};
@@ -90,7 +90,7 @@ void leave_call() {
 }
 
 int on_trace(Object* /*self*/, Object* frame, int event, Object* /*argument*/) {
-  after_event();
+  after_event(thread.depth > 0 && thread.frames[thread.depth - 1].frame == frame);
   if (event == return_event && thread.call_depth > 0 && thread.calls[thread.call_depth - 1].frame == frame)
     leave_call();
   if (event == call_event) {
@@ -116,7 +116,7 @@ void add_user_file(Object* name, const char* path) {
   files_by_name.put(name, file_count++);
 }
 
-void trace_this_thread(void (*on_event)()) {
+void trace_this_thread(void (*on_event)(bool)) {
   after_event = on_event;
   thread.is_main = syscall(SYS_gettid) == getpid();
   python.set_trace(on_trace, nullptr);

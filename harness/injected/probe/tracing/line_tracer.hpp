@@ -21,8 +21,9 @@ struct Place {
 /// Makes a file the user's. `name` is the object that its code has for a file name.
 void add_user_file(Object* name, const char* path);
 
-/// Starts tracing the calling thread. `on_event` is called at each line, call and exception of any code.
-void trace_this_thread(void (*on_event)());
+/// Starts tracing the calling thread. `on_event` is called at each line, call and exception of any code,
+/// before the current site moves, and is told whether it is in the user's code.
+void trace_this_thread(void (*on_event)(bool));
 
 /// A thread that runs none of the user's code, such as autograd's, is taken to work for the main one.
 Site current_site();

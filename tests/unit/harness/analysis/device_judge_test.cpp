@@ -39,7 +39,7 @@ TEST(ExternalMemory, AnotherProcesssLeakIsNeverOurs) {
   };
   const Judgement unsure = judge(on_shared_gpu(twins));
   EXPECT_FALSE(unsure.peaks.contains(Metric::cuda_external));
-  EXPECT_THAT(unsure.reason, testing::HasSubstr("could not be measured"));
+  EXPECT_THAT(unsure.reason, testing::HasSubstr("was not measured"));
   const Judgement known = judge(on_shared_gpu(twins, {700}));
   EXPECT_EQ(known.verdict, Verdict::flat);
   EXPECT_EQ(known.peaks.at(Metric::cuda_external), 0);

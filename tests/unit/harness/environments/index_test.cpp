@@ -35,10 +35,10 @@ TEST(PipSettings, ReadsOnlyTheSectionsThatInstallingUses) {
 class PipFiles : public Sandbox {
  protected:
   /// Run in a child process, whose variables are its own.
-  [[noreturn]] void print_main_index(const EnvVars& variables) const {
+  [[noreturn]] void print_main_index(const EnvVars& paths) const {
     clearenv();
     setenv("HOME", folder.c_str(), 1);
-    for (const auto& [name, value] : variables) setenv(name.c_str(), (folder / value).c_str(), 1);
+    for (const auto& [name, value] : paths) setenv(name.c_str(), (folder / value).c_str(), 1);
     std::cerr << "<" << pip_indexes().main << ">";
     _exit(0);
   }

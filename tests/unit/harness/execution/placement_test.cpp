@@ -79,6 +79,34 @@ TEST(Placement, ARealGpuNeedsNoProfileButAVirtualOneDoes) {
   EXPECT_THAT([] { place({"cuda=12.8"}, {}); }, ThrowsMessage<UsageError>(HasSubstr("gpu=a100")));
 }
 
+TEST(Placement, ANameMeansItsGpuOfAnySizeButNoVariantOfIt) {
+  for (const auto& [name, product] : StringMap{{"rtx5090", "NVIDIA GeForce RTX 5090"},
+                                               {"4090d", "NVIDIA GeForce RTX 4090 D"},
+                                               {"v100-32gb", "Tesla V100-SXM2-32GB"},
+                                               {"a100", "NVIDIA A100 80GB PCIe"},
+                                               {"h100-nvl", "NVIDIA H100 NVL"},
+                                               {"l4", "NVIDIA L4"}})
+    EXPECT_TRUE(may_mean(name, product)) << name;
+  for (const auto& [name, product] : {std::pair("4090", "NVIDIA GeForce RTX 4090 D"),
+                                      {"4090", "NVIDIA GeForce RTX 4090 Laptop GPU"},
+                                      {"3090", "NVIDIA GeForce RTX 3090 Ti"},
+                                      {"h100", "NVIDIA H100 NVL"},
+                                      {"h100", "NVIDIA H100 PCIe"},
+                                      {"a10", "NVIDIA A10G"},
+                                      {"l4", "NVIDIA L40S"}})
+    EXPECT_FALSE(may_mean(name, product)) << product;
+}
+
+TEST(Placement, ANewerUserModeDriverLetsANewerCudaRun) {
+  Machine machine = two_a100s;
+  EXPECT_NO_THROW(place({"a100-cu130,cuda-compat==13.2.0"}, machine, GpuChoice::real));
+  machine.cuda = "13.0";
+  EXPECT_NO_THROW(place({"a100-cu130"}, machine, GpuChoice::real));
+  const Machine desktop{"550.1", {{"GPU-0", "NVIDIA GeForce RTX 4090", 24'000 * mib, 0, 8, 9}}};
+  EXPECT_THAT([&] { place({"4090-cu130,cuda-compat==13.2.0"}, desktop); },
+              ThrowsMessage<UsageError>(HasSubstr("needs driver 580")));
+}
+
 TEST(Placement, ReadsTheShorthandAndRefusesWhatCannotRun) {
   EXPECT_EQ(place({"h100x8-cu126"}, {}).specs[0].gpu,
             (StringMap{{"gpu", "h100"}, {"gpus", "8"}, {"cuda", "12.6"}}));

@@ -112,6 +112,16 @@ TEST(OomLog, TellsTheCausesApart) {
               testing::HasSubstr("no CUDA OOM"));
 }
 
+TEST(OomLog, ARequestThatTheLimitRejectsHasItsSize) {
+  const OutOfMemory oom =
+      of_log(
+          "torch.OutOfMemoryError: CUDA out of memory. Allocation was preemptively rejected because "
+          "it would exceed per_process_memory_fraction limit. Requested size: 2.00 GiB\n")
+          .ooms.at(0);
+  EXPECT_EQ(oom.request, 2048 * mib);
+  EXPECT_EQ(oom.cause, Cause::limit);
+}
+
 TEST(OomLog, KeepsRanksAndMessagesApart) {
   const std::string samples = SOURCE_DIR "/tests/fuzz/seeds/log/";
   const std::string log = read_file(samples + "ranks.log");

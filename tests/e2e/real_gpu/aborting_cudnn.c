@@ -1,0 +1,3 @@
+#include <stdlib.h>
+
+size_t cudnnGetVersion(void) { abort(); }
