@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "harness/analysis/series/external_memory.hpp"
 #include "tests/support/made_series.hpp"
 
 namespace membisect {
@@ -14,8 +15,10 @@ Trial peaking(Bytes mebibytes) { return made_trial(100, climbing(0), mebibytes *
 
 Trial on_gpu(Bytes peak) {
   Trial trial = leaking(0);
-  add_gpu(trial.series.processes[0], 80 * gib,
-          [&](auto) { return DeviceSample{.allocated = gib, .allocated_peak = peak}; });
+  add_gpu(trial.series.processes[0], 80 * gib, [&](auto) {
+    return DeviceSample{.allocated = gib, .allocated_peak = peak, .uses = {{1, peak}}};
+  });
+  trial.series = with_external_memory(trial.series);
   return trial;
 }
 
