@@ -70,6 +70,25 @@ std::vector<LoopRun> with_epochs(std::vector<LoopRun> runs) {
   return runs;
 }
 
+/// A DataLoader's calls stand in for a loop that is not seen, and mix the batches of training with those of
+/// evaluation. A loop that is seen, and has nearly as many steps, tells the same without that unevenness.
+std::vector<LoopRun> without_needless_stand_ins(std::vector<LoopRun> runs) {
+  const std::vector<LoopRun> all = runs;
+  std::erase_if(runs, [&](const LoopRun& calls) {
+    return calls.loop->kind == LoopKind::call && !calls.is_backward() &&
+           std::ranges::any_of(all, [&](const LoopRun& loop) {
+             if (loop.process != calls.process || loop.is_clock() || loop.loop->kind == LoopKind::call ||
+                 loop.role != Role::main || !loop.trains() ||
+                 2 * loop.loop->iterations < calls.loop->iterations)
+               return false;
+             const auto during = std::ranges::upper_bound(calls.samples, loop.end(), {}, &Sample::time);
+             return during != calls.samples.begin() &&
+                    4 * (*std::prev(during))->iteration >= 3 * calls.loop->iterations;
+           });
+  });
+  return runs;
+}
+
 /// The high-water marks a quarter and three quarters of the way through a climb.
 std::optional<Window> levels_on(const LoopRun& run, Metric metric, const Trend& trend) {
   const auto most_until = [&](double share) {
@@ -168,7 +187,7 @@ double explanatory_weight(Metric metric, double bytes) { return bytes * info_of(
 std::vector<Growth> growths_in(const Series& series, const std::string& chosen_loop) {
   std::map<std::tuple<const ProcessSeries*, Metric, std::int64_t, Role>, std::vector<Candidate>> rivals;
   const std::vector<LoopRun> judged = loops_to_judge(series, chosen_loop);
-  for (const LoopRun& run : chosen_loop.empty() ? with_epochs(judged) : judged) {
+  for (const LoopRun& run : chosen_loop.empty() ? with_epochs(without_needless_stand_ins(judged)) : judged) {
     for (const Metric metric : all_metrics) {
       for (const LoopRun& track : for_each_device({run}, metric)) {
         if (auto candidate = candidate_in(series, track, metric))

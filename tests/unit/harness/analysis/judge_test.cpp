@@ -31,6 +31,38 @@ TEST(Judge, IsNeverFlatWithoutEvidence) {
   EXPECT_EQ(judge(trial).verdict, Verdict::broken);
 }
 
+// The heap of a healthy Trainer job, in KiB: ten batches of training and five of evaluation, three times
+// over.
+TEST(Judge, ALoadersCallsDoNotOverruleTheTrainingLoopAroundThem) {
+  const std::vector<Bytes> heap{5609, 5631, 6046, 6098, 6119, 6140, 6182, 6214, 6245, 6276, 6306, 6276, 6128,
+                                6241, 6352, 6459, 6565, 6752, 6772, 6789, 6820, 6849, 6878, 6910, 6795, 6825,
+                                6853, 6937, 6885, 6991, 7097, 7202, 7308, 7480, 6960, 6994, 7018, 7048, 7077,
+                                7107, 7136, 7168, 6925, 6989, 6955, 7061, 7166, 7272, 7378};
+  const std::vector<Bytes> at_backward{5847, 6195, 6243, 6271, 6297, 6335, 6369, 6400, 6431, 6349,
+                                       6881, 6920, 6945, 6975, 7004, 7035, 6991, 6952, 6980, 7009,
+                                       7068, 7099, 7130, 7158, 7186, 7216, 7245, 7275, 7162, 7062};
+  Trial trial{.seconds = 5};
+  ProcessSeries& process =
+      trial.series.processes.emplace_back(ProcessSeries{.pid = 1, .python_version = "3.12.1"});
+  process.loops = {{1, {LoopKind::call, "dataloader.py", "__next__", 729}},
+                   {2, {LoopKind::library, "trainer.py", "_inner_training_loop", 2537}},
+                   {3, {LoopKind::call, "autograd.py", "backward", 243, 0, 2}}};
+  for (std::size_t at = 0; at < heap.size(); ++at) {
+    const bool trains = at > 0 && (at - 1) % 16 < 10;
+    for (std::int64_t loop = 1; loop <= (trains ? 3 : 1); ++loop) {
+      const Bytes bytes = kib * (loop == 3 ? at_backward.at(process.loops[3].iterations) : heap[at]);
+      process.samples.push_back({.time = 0.1 * static_cast<double>(at) + 0.01 * static_cast<double>(loop),
+                                 .loop = loop,
+                                 .iteration = process.loops[loop].iterations++,
+                                 .entry = 1,
+                                 .heap = bytes,
+                                 .heap_peak = bytes});
+    }
+  }
+  EXPECT_EQ(judge(trial, {.step_loop = "dataloader.py:729"}).verdict, Verdict::grows);
+  EXPECT_EQ(judge(trial).verdict, Verdict::flat) << judge(trial).reason;
+}
+
 TEST(Judge, LoadingDataBeforeTheMainLoopIsNoLeak) {
   Trial trial = made_trial(200, climbing(mib));
   trial.series.processes[0].loops[10].gathering = Gathering::used;
