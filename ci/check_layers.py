@@ -39,7 +39,7 @@ LAYERS = [
 ]
 # These may include less than that.
 ONLY = {
-    "harness/injected": ("model/allocator_kind.hpp",),  # it runs inside the user's process
+    "harness/injected": ("model/allocator_kind.hpp", "model/block_role.hpp"),  # it runs in the user's process
     "harness/analysis": ("model/",),  # these three are pure
     "harness/environments/pasted": ("model/",),
     "bisect/search": ("model/", "harness/analysis/"),

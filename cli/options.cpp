@@ -53,7 +53,8 @@ void add_trial_options(CLI::App& app, TrialOptions& arguments) {
          "--virtual", [&arguments] { arguments.gpus = GpuChoice::virtual_only; },
          "Use the virtual GPU even where a real one is there")
       ->excludes(real);
-  app.add_flag("--no-diagnose", arguments.no_diagnose, "Do not run the workload again to find the line");
+  app.add_flag("--no-diagnose", arguments.no_diagnose,
+               "Do not run the workload again to find the line and the cause");
   app.add_option_function<std::string>(
       "--step",
       [&trial_spec](const std::string& place) {

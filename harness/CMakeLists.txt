@@ -7,7 +7,7 @@ membisect_part(harness_text FOLDERS util/text USES harness_util PRIVATE ICU::uc 
 add_subdirectory(injected)
 
 membisect_part(harness_secrets FOLDERS analysis/secrets USES model)
-membisect_part(harness_analysis FOLDERS analysis/series analysis/verdict USES model)
+membisect_part(harness_analysis FOLDERS analysis/causes analysis/series analysis/verdict USES model)
 membisect_part(harness_inspect FOLDERS inspect/logs inspect/snapshot USES harness_analysis PRIVATE Boost::headers)
 membisect_part(harness_recordings FOLDERS recordings USES harness_inspect harness_util recording_format)
 membisect_part(harness_codegen FOLDERS recordings/codegen USES harness_recordings)

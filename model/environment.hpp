@@ -75,6 +75,7 @@ struct PipPackage {
   std::filesystem::path
       link_source;                // the metadata folder of a copy in the user's own environment, to link to
   std::string link_source_stamp;  // changes when one of that copy's files does
+  std::string built_as_of;        // the time of a commit, whose build needs the tools of its day
 };
 
 /// The container image that an environment lies on.

@@ -42,6 +42,17 @@ std::string_view Holder::attribute() const {
                                   : std::string_view(path).substr(dot + 1, path.find('[', dot) - dot - 1);
 }
 
+std::optional<BlockRole> Finding::main_role() const {
+  RoleBytes roles;
+  Bytes total = 0;
+  for (const Cause& cause : causes)
+    roles[cause.blocks.role] += cause.blocks.bytes, total += cause.blocks.bytes;
+  for (const auto& [role, part] : roles) {
+    if (2 * part > total) return role;
+  }
+  return std::nullopt;
+}
+
 std::string describe_one(const Finding& finding) {
   if (finding.kind == Kind::fragmentation) return describe(finding);
   return (finding.kind == Kind::accumulation ? "an " : "a ") + describe(finding);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/metric.hpp"
+#include "model/cause.hpp"
 
 namespace membisect {
 
@@ -38,6 +38,7 @@ struct Holder {
   std::string type;                   // "list"; for native code, that of the objects that it keeps, if any
   std::string path;                   // "self.outputs"
   std::string function;               // "fit", or empty for a global
+  bool is_of_one_pass = false;        // a graph's: it is that of one result, and not of a sum or a list
 
   /// "kept" for the path `lib.kept["loss"]`, and nothing for a plain variable.
   [[nodiscard]] std::string_view attribute() const;
@@ -56,14 +57,6 @@ struct Forecast {
   std::string resource;  // such as "the machine's 16.0 GiB"
   std::optional<std::int64_t> steps;
   std::optional<Seconds> seconds;
-};
-
-/// What came of running the program again with another setting of PyTorch's allocator.
-struct Cure {
-  std::string setting;
-  bool works = false;
-  Bytes reserved_before = 0;
-  Bytes reserved_after = 0;
 };
 
 struct Finding {
@@ -93,9 +86,14 @@ struct Finding {
   std::string library;  // that took it, if it is outside PyTorch's allocator
   std::optional<Holder> held_by;
   std::string why_no_site;
-  std::optional<Cure> cure;
+  std::vector<Cause> causes;
+  RoleBytes by_role;        // of a peak
+  std::vector<Cure> cures;  // settings that were tried for it
 
   [[nodiscard]] bool is_climbing() const { return shape == Shape::linear; }
+
+  /// That of more than half of its causes' bytes, if any has so many.
+  [[nodiscard]] std::optional<BlockRole> main_role() const;
 };
 
 /// Such as "leak of 4.0 MiB per step in cpu.tensors, rank 1".

@@ -71,6 +71,7 @@ struct RunResult {
   ResolvedEnv environment;
   int diagnostic_runs = 0;
   std::vector<MemoryCurve> curves;
+  std::optional<std::pair<Metric, Makeup>> at_peak;
 };
 
 struct GuiltyCommit {
@@ -105,6 +106,7 @@ struct Culprit {
   std::string bad_image;
   std::optional<GuiltyCommit> commit;
   std::optional<NewestRelease> newest;
+  std::string first_cured;  // a value as in a Point
 };
 
 enum class Outcome : std::uint8_t {
@@ -190,6 +192,21 @@ struct BriefTrials {
   std::int64_t steps = 0;
 };
 
+struct ReleasePeak {
+  std::string release;
+  Bytes peak = 0;
+  bool is_good = false;
+};
+
+/// Two peaks side by side.
+struct PeakComparison {
+  std::vector<SiteShare>
+      sites;  // the user's lines that hold more on the bad side, those that differ most first
+  std::vector<SiteShare> library_lines;
+  RoleBytes good;
+  RoleBytes bad;
+};
+
 struct BisectResult {
   Conclusion conclusion;
   std::optional<Finding> finding;
@@ -208,7 +225,10 @@ struct BisectResult {
   ResolvedEnv good;
   ResolvedEnv bad;
   std::vector<MemoryCurve> curves;
-  std::vector<SiteShare> sites;
+  PeakComparison comparison;
+  std::vector<ReleasePeak> release_peaks;
+  std::string changed_code;
+  std::vector<Cure> cures;
   std::optional<ReproCase> repro_case;
 };
 

@@ -101,6 +101,8 @@ struct Diagnosis {
   std::map<std::string, Share> shares;  // of a peak, by site
   bool is_complete = false;
   std::map<std::string, std::string> libraries;  // that took memory outside the allocator, by site
+  Census census;
+  std::set<std::string> loaded_files;  // of libraries other than torch, from site-packages
 };
 
 struct ProcessSeries {

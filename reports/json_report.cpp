@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "reports/json_parts.hpp"
+#include "reports/cause_report.hpp"
 #include "reports/remedy.hpp"
 
 namespace membisect {
@@ -40,25 +40,10 @@ Json json_of(const std::vector<MemoryCurve>& curves) {
   return list;
 }
 
-Json json_of(const std::vector<SiteShare>& sites) {
-  Json list = Json::array();
-  for (const SiteShare& one : sites)
-    list.push_back(
-        {{"site", one.site}, {"code", or_null(one.code)}, {"good", or_null(one.good)}, {"bad", one.bad}});
-  return list;
-}
-
 Json json_of(const Forecast& forecast) {
   return {{"resource", forecast.resource},
           {"steps", or_null(forecast.steps)},
           {"seconds", forecast.seconds ? Json(rounded(*forecast.seconds)) : Json()}};
-}
-
-Json json_of(const Cure& cure) {
-  return {{"allocator", cure.setting},
-          {"works", cure.works},
-          {"reserved_before", cure.reserved_before},
-          {"reserved_after", cure.reserved_after}};
 }
 
 Json json_of(const std::vector<GpuSummary>& gpus) {
@@ -133,7 +118,8 @@ Json json_of_finding(const Finding& finding) {
           {"descriptors_per_step", if_any(finding.descriptors_per_step)},
           {"processes_per_step", if_any(finding.processes_per_step)},
           {"runs_out", finding.forecast ? json_of(*finding.forecast) : Json()},
-          {"cure", finding.cure ? json_of(*finding.cure) : Json()},
+          {"causes", json_of_causes(finding.causes)},
+          {"cure", json_of_allocator_cure(finding.cures)},
           {"remedy", or_null(remedy_for(finding))},
           {"summary", describe(finding)},
           {"curve", json_of(finding.curve)}};
@@ -216,6 +202,7 @@ Json json_of(const std::vector<Culprit>& culprits) {
                     {"newest", culprit.newest ? Json{{"version", culprit.newest->version},
                                                      {"cured", or_null(culprit.newest->is_cured)}}
                                               : Json()},
+                    {"first_cured", culprit.first_cured.empty() ? Json() : Json(shown(culprit.first_cured))},
                     {"finding", json_of_finding(culprit.finding)}});
   }
   return list;
@@ -226,7 +213,12 @@ Json json_of(const std::vector<Culprit>& culprits) {
 std::string document_of(const RunResult& result, const std::string& label, const Workload& workload) {
   const Judgement& judgement = result.judgement;
   Json findings = Json::array();
-  for (const Finding& finding : judgement.findings) findings.push_back(json_of_finding(finding));
+  std::vector<Cure> cures;
+  for (const Finding& finding : judgement.findings) {
+    findings.push_back(json_of_finding(finding));
+    cures.insert(cures.end(), finding.cures.begin(), finding.cures.end());
+  }
+  const Makeup makeup = result.at_peak ? result.at_peak->second : Makeup{};
   const Trial& trial = result.trial;
   return dumped(
       {{"schema", json_schema},
@@ -234,7 +226,12 @@ std::string document_of(const RunResult& result, const std::string& label, const
        {"verdict", name_of(judgement.verdict)},
        {"reason", judgement.reason},
        {"findings", findings},
+       {"cures", json_of_cures(cures)},
        {"peaks", json_of(judgement.peaks)},
+       {"peak_metric", result.at_peak ? Json(name_of(result.at_peak->first)) : Json()},
+       {"peak_by_role", json_of_roles(makeup.by_role)},
+       {"peak_causes", json_of_causes(makeup.causes)},
+       {"peak_remedy", or_null(remedy_for(makeup))},
        {"diagnostic_runs", result.diagnostic_runs},
        {"import_bytes", or_null(judgement.import_bytes)},
        {"unpatched", trial.series.unpatched},
@@ -271,34 +268,41 @@ std::string document_of(const BisectResult& result, const std::string& good_labe
                         {"leaves", or_null(line.leaves)},
                         {"runner", json_of(line.origin)}});
   }
-  return dumped({{"schema", json_schema},
-                 {"command", "bisect"},
-                 {"outcome", name_of(conclusion.outcome)},
-                 {"reason", conclusion.reason},
-                 {"finding", result.finding ? json_of_finding(*result.finding) : Json()},
-                 {"culprits", json_of(conclusion.culprits)},
-                 {"suspects", json_of(conclusion.suspects)},
-                 {"cleared", conclusion.cleared},
-                 {"not_tested", conclusion.not_tested},
-                 {"measured_on", result.measured_on},
-                 {"trials", result.trials},
-                 {"trials_cached", result.trials_cached},
-                 {"diagnostic_runs", result.diagnostic_runs},
-                 {"steps", or_null(result.steps)},
-                 {"brief_trials", result.brief ? result.brief->count : 0},
-                 {"brief_steps", result.brief ? Json(result.brief->steps) : Json()},
-                 {"peaks", peaks},
-                 {"seconds", rounded(result.seconds)},
-                 {"bundle", nullptr},
-                 {"good", json_of_environment(result.good, good_label)},
-                 {"bad", json_of_environment(result.bad, bad_label)},
-                 {"workload", words_for(workload)},
-                 {"evidence", evidence},
-                 {"scan", json_of(result.scan)},
-                 {"sites", json_of(result.sites)},
-                 {"curves", json_of(result.curves)},
-                 {"log", or_null(result.log.string())},
-                 {"log_tail", or_null(result.log_tail)}});
+  return dumped(
+      {{"schema", json_schema},
+       {"command", "bisect"},
+       {"outcome", name_of(conclusion.outcome)},
+       {"reason", conclusion.reason},
+       {"finding", result.finding ? json_of_finding(*result.finding) : Json()},
+       {"culprits", json_of(conclusion.culprits)},
+       {"suspects", json_of(conclusion.suspects)},
+       {"cures", json_of_cures(result.cures)},
+       {"cleared", conclusion.cleared},
+       {"not_tested", conclusion.not_tested},
+       {"measured_on", result.measured_on},
+       {"trials", result.trials},
+       {"trials_cached", result.trials_cached},
+       {"diagnostic_runs", result.diagnostic_runs},
+       {"steps", or_null(result.steps)},
+       {"brief_trials", result.brief ? result.brief->count : 0},
+       {"brief_steps", result.brief ? Json(result.brief->steps) : Json()},
+       {"peaks", peaks},
+       {"seconds", rounded(result.seconds)},
+       {"bundle", nullptr},
+       {"good", json_of_environment(result.good, good_label)},
+       {"bad", json_of_environment(result.bad, bad_label)},
+       {"workload", words_for(workload)},
+       {"evidence", evidence},
+       {"scan", json_of(result.scan)},
+       {"sites", json_of_lines(result.comparison.sites)},
+       {"library_lines", json_of_lines(result.comparison.library_lines)},
+       {"peaks_by_role",
+        {{"good", json_of_roles(result.comparison.good)}, {"bad", json_of_roles(result.comparison.bad)}}},
+       {"peaks_by_release", json_of_releases(result.release_peaks)},
+       {"changed_code", or_null(result.changed_code)},
+       {"curves", json_of(result.curves)},
+       {"log", or_null(result.log.string())},
+       {"log_tail", or_null(result.log_tail)}});
 }
 
 std::string as_reduction(const std::string& document) {

@@ -27,6 +27,9 @@ void add_changes(Rows& rows, const char* label, const Json& changes);
 /// One line that says what a document found. Text from outside goes through `quote`.
 std::string title_of(const Json& document, std::string (*quote)(const std::string&));
 
+/// One sentence, or nothing.
+std::string main_cause_of(const Json& document, std::string (*quote)(const std::string&));
+
 struct VersionRow {
   std::string name;
   std::string good;

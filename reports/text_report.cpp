@@ -8,7 +8,7 @@
 #include "model/units.hpp"
 #include "model/version.hpp"
 #include "reports/bundle/plot.hpp"
-#include "reports/text_parts.hpp"
+#include "reports/cause_report.hpp"
 
 namespace membisect {
 namespace {
@@ -89,8 +89,9 @@ void add_finding(Rows& rows, const Json& finding, Detail detail) {
     rows.add("Where", "not known: " + why);
   rows.add("Taken by", text_at(finding, "library"));
   rows.add("Held by", text_at(finding, "held_by"));
-  if (detail == Detail::with_plot_and_remedy || finding.value("cure", Json()).is_object())
-    rows.add("Remedy", text_at(finding, "remedy"));
+  const Json causes = finding.value("causes", Json::array());
+  add_causes(rows, causes, !causes.empty() && causes[0]["difference"].is_string());
+  if (detail == Detail::with_plot_and_remedy) rows.add("Remedy", text_at(finding, "remedy"));
   if (detail == Detail::brief) return;
   rows.add("Impact", forecast_text(finding.value("runs_out", Json())));
   std::vector<Reading> curve;
@@ -111,6 +112,8 @@ void add_follow_ups(Rows& rows, const Json& change) {
     rows.add("", "no commit: " + why);
   if (const Json newest = change.value("newest", Json()); newest.is_object()) {
     const Json& cured = newest["cured"];
+    if (const std::string first = text_at(change, "first_cured"); !first.empty() && change["good"] != first)
+      rows.add("", "the first later release without it is " + first);
     rows.add("", fmt::format("the newest release that installs, {}, {}", text_at(newest, "version"),
                              cured.is_null() ? "could not be tested"
                              : cured == true ? "does not have it"
@@ -233,6 +236,7 @@ std::string bisect_text(const Json& document) {
     add_finding(rows, document["finding"],
                 outcome == "workload" || document["good"].is_null() ? Detail::with_plot_and_remedy
                                                                     : Detail::with_plot);
+  add_cures(rows, document);
   rows.add("Because", text_at(document, "reason"));
   rows.add("Cleared", abridged(list("cleared")));
   rows.add("Untested", abridged(list("not_tested")));
@@ -250,6 +254,21 @@ std::string bisect_text(const Json& document) {
   return rows.text();
 }
 
+/// Nothing unless the culprit is a package's release, whose commit was not looked for.
+std::string command_for_commit(Json document) {
+  const Json culprits = document.value("culprits", Json::array());
+  if (culprits.empty() || !document.contains("repeat")) return "";
+  const Json& culprit = culprits[0];
+  const auto is_set = [&](const char* key) { return !culprit.value(key, Json()).is_null(); };
+  Json& words = document["repeat"];
+  if (!is_package_factor(text_at(culprit, "factor")) || !Version::parse(text_at(culprit, "good")) ||
+      !Version::parse(text_at(culprit, "bad")) || is_set("commit") || is_set("why_no_commit") ||
+      is_set("image") || std::ranges::count(words, Json("--good")) == 0)
+    return "";
+  words.insert(std::find(words.begin(), words.end(), "--good"), "--commits");
+  return "to find it: " + repeat_line_of(document);
+}
+
 std::string run_text(const Json& document) {
   Rows rows;
   rows.add("Verdict", text_at(document, "verdict"));
@@ -257,11 +276,13 @@ std::string run_text(const Json& document) {
   Detail detail = Detail::with_plot_and_remedy;
   for (const Json& finding : document["findings"])
     add_finding(rows, finding, std::exchange(detail, Detail::brief));
+  add_cures(rows, document);
   Names peaks;
   for (const auto& [metric, bytes] : document["peaks"].items()) {
     if (bytes.is_number() && bytes > 0) peaks.push_back(metric + " " + format_size(bytes));
   }
   rows.add("Peaks", join(peaks));
+  add_peak(rows, document);
   if (const Json runner = document.value("runner", Json()); runner.is_object() && runner["name"] != "local")
     rows.add("Runner", fmt::format("{}, on {}", text_at(runner, "name"), text_at(runner, "host")));
   add_gpus(rows, document);
@@ -296,6 +317,7 @@ std::string text_of_result(const std::string& document) {
   last.add("Again", "membisect report " + json["id"].dump());
   if (const std::string bundle = text_at(json, "bundle"); !bundle.empty())
     last.add("Attach", bundle + ".zip");
+  last.add("Commit", command_for_commit(json));
   return (json["command"] == "run" ? run_text(json) : bisect_text(json)) + last.text();
 }
 

@@ -7,12 +7,14 @@
 #include "bisect/driver/attribution.hpp"
 #include "bisect/driver/culprit_finder.hpp"
 #include "bisect/driver/evidence.hpp"
+#include "bisect/driver/follow_ups.hpp"
 #include "bisect/driver/gpu_outcomes.hpp"
 #include "bisect/driver/short_trials.hpp"
 #include "bisect/driver/trial_specs.hpp"
 #include "harness/analysis/verdict/forecast.hpp"
 #include "harness/analysis/verdict/judge.hpp"
 #include "harness/analysis/verdict/steering.hpp"
+#include "harness/trials/setting_trials.hpp"
 #include "model/text.hpp"
 
 namespace membisect {
@@ -44,8 +46,11 @@ class Bisection {
     } catch (const BrokenEndpoint& broken) {
       result_.conclusion = {Outcome::inconclusive, broken.why};
     }
+    announce(result_.conclusion, context_);
     diagnose_conclusion();
+    follow_up();
     if (const std::string changed = runner_.changed_input(); !changed.empty()) {
+      result_.cures.clear();
       result_.conclusion = {Outcome::inconclusive,
                             changed +
                                 " changed while the trials ran, so they did not all run the same "
@@ -106,7 +111,7 @@ class Bisection {
                         std::back_inserter(result_.curves));
     }
     result_.repro_case = repro_case();
-    result_.diagnostic_runs = tracer_.runs();
+    result_.diagnostic_runs += tracer_.runs();
     result_.seconds = monotonic_seconds() - started_;
     return result_;
   }
@@ -150,9 +155,25 @@ class Bisection {
     if (!conclusion.culprits.empty()) result_.finding = conclusion.culprits[0].finding;
     const auto [good, bad] = named_sides();
     diagnose(*result_.finding, *bad, conclusion.outcome == Outcome::workload ? nullptr : good);
-    result_.sites = tracer_.sites();
+    result_.comparison = tracer_.comparison();
     for (Culprit& change : conclusion.culprits.empty() ? conclusion.suspects : conclusion.culprits) {
       if (change.group == 1) change.finding = *result_.finding;
+    }
+  }
+
+  void follow_up() {
+    Conclusion& conclusion = result_.conclusion;
+    if (!conclusion.culprits.empty()) {
+      follow_up_culprits(*signature_, *good_, *bad_, *trials_, context_);
+      for (Culprit& culprit : conclusion.culprits) {
+        if (culprit.group == 1) culprit.finding = *result_.finding;
+      }
+    } else if (conclusion.outcome == Outcome::workload && result_.finding && options_.diagnose &&
+               options_.search.tries_cures) {
+      const SettingTrials tried =
+          try_settings(*result_.finding, "", bad_->measured(), trial_spec_, options_.reuse(), runner_);
+      result_.cures = result_.finding->cures = tried.cures;
+      result_.diagnostic_runs += tried.runs;
     }
   }
 
@@ -250,6 +271,7 @@ class Bisection {
   }
 
   Conclusion search(Signature signature) {
+    signature_ = signature;
     Finding& finding = result_.finding.emplace(signature.finding);
     if (bad_->latest.ending != Ending::oom && finding.is_climbing())
       finding.forecast = forecast_for(finding, {finding}, bad_->latest.series);
@@ -316,6 +338,7 @@ class Bisection {
   std::optional<Tried> bad_;  // on the good environment's GPU, if its own is too small to show what it needs
   std::optional<SearchDriver> trials_;  // whole ones
   std::optional<ShortTrialAnswer> brief_;
+  std::optional<Signature> signature_;  // of the two environments
 };
 
 }  // namespace

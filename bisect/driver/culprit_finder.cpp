@@ -23,8 +23,7 @@ void add_new(std::vector<std::string>& factors, const std::vector<std::string>& 
 }  // namespace
 
 CulpritFinder::CulpritFinder(const SearchContext& context, SearchDriver& trials)
-    : options_(context.options),
-      focus_(context.options.focus()),
+    : focus_(context.options.focus()),
       source_(context.source),
       result_(context.result),
       progress_(context.progress),
@@ -50,7 +49,7 @@ Conclusion CulpritFinder::run(const Signature& signature, const Tried& good, con
   Conclusion conclusion = search_for_all(signature, space);
   look_inside_images(conclusion);
   mention_other_machines(conclusion);
-  follow_up(conclusion, space);
+  name_own_commits(conclusion);
   return conclusion;
 }
 
@@ -127,26 +126,16 @@ void CulpritFinder::look_inside_images(Conclusion& conclusion) {
   std::ranges::stable_sort(culprits, {}, &Culprit::group);
 }
 
-void CulpritFinder::follow_up(Conclusion& conclusion, const SearchSpace& space) {
-  const SearchOptions& search = options_.search;
+void CulpritFinder::name_own_commits(Conclusion& conclusion) {
   for (Culprit& culprit : conclusion.culprits) {
+    if (culprit.factor != "rev") continue;
     // Its own, since there may be several.
     const auto signature = trials_.signature_between(culprit.finding, culprit.good_side, culprit.bad_side);
-    if (culprit.factor == "rev") {
-      name_own_commit(culprit, signature.value_or(Signature{}), signature.has_value(), *source_.repository(),
-                      trials_, progress_);
-      if (const GuiltyCommit& commit = *culprit.commit; !commit.hash.empty())
-        conclusion.reason +=
-            fmt::format("; the growth {} with '{}'", commit.is_fix ? "goes" : "comes", commit.subject);
-    }
-    if (!signature || !is_package_factor(culprit.factor) || !culprit.bad_image.empty()) continue;
-    if (search.commits)
-      find_package_commit(culprit, *signature, value_in(search.repositories, culprit.factor), source_,
-                          trials_, progress_);
-    const bool is_first_boundary =
-        &*std::ranges::find(conclusion.culprits, culprit.factor, &Culprit::factor) == &culprit;
-    if (search.tries_newest && is_first_boundary)
-      try_newest_release(culprit, *signature, space, source_, trials_);
+    name_own_commit(culprit, signature.value_or(Signature{}), signature.has_value(), *source_.repository(),
+                    trials_, progress_);
+    if (const GuiltyCommit& commit = *culprit.commit; !commit.hash.empty())
+      conclusion.reason +=
+          fmt::format("; the growth {} with '{}'", commit.is_fix ? "goes" : "comes", commit.subject);
   }
 }
 

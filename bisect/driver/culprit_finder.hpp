@@ -21,10 +21,9 @@ class CulpritFinder {
   Conclusion search_for_all(const Signature& signature, const SearchSpace& ends);
   std::optional<SearchSpace> space_inside(const Culprit& image);
   void look_inside_images(Conclusion& conclusion);
-  void follow_up(Conclusion& conclusion, const SearchSpace& space);
+  void name_own_commits(Conclusion& conclusion);
   void mention_other_machines(Conclusion& conclusion) const;
 
-  const BisectOptions& options_;
   Focus focus_;
   EnvironmentSource& source_;
   BisectResult& result_;

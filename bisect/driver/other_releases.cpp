@@ -5,8 +5,28 @@
 
 namespace membisect {
 
-void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
-                        EnvironmentSource& source, SearchDriver& trials) {
+namespace {
+
+/// The first good one of releases that follow a bad one. Those that cannot be tested are passed over, up to a
+/// point, and a release between the two kinds is not cured.
+std::string first_good_of(Factors releases, const std::function<Result(const std::string&)>& result_of) {
+  constexpr int most_skipped = 4;
+  std::string first_good;
+  for (int skipped = 0; !releases.empty() && skipped < most_skipped;) {
+    const auto middle = releases.begin() + (std::ssize(releases) - 1) / 2;
+    const Result result = result_of(*middle);
+    if (result == Result::good) first_good = *middle;
+    skipped += result == Result::skipped ? 1 : 0;
+    releases.erase(result == Result::bad ? releases.begin() : middle,
+                   result == Result::good ? releases.end() : middle + 1);
+  }
+  return first_good;
+}
+
+}  // namespace
+
+void try_later_releases(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+                        bool seeks_first_cured, EnvironmentSource& source, SearchDriver& trials) {
   const auto good = Version::parse(without_installer(culprit.good));
   const auto bad = Version::parse(without_installer(culprit.bad));
   if (!is_package_factor(culprit.factor) || !good || !bad) return;
@@ -30,6 +50,20 @@ void try_newest_release(Culprit& culprit, const Signature& signature, const Sear
       trials.try_out(request, signature, space, "the newest release may have cured it").result;
   culprit.newest = {shown_value(newest),
                     result == Result::skipped ? std::nullopt : std::optional(result == Result::good)};
+  if (*bad < *good) culprit.first_cured = culprit.good;
+  if (!seeks_first_cured || *bad < *good || result == Result::bad) return;
+  // A release before the bad environment's own would be no upgrade.
+  const auto own = std::ranges::find(newer, value_in(space.bad.point, culprit.factor));
+  const auto end = std::ranges::find(newer, newest);
+  if (end == newer.begin()) return;
+  culprit.first_cured =
+      first_good_of({(own < end ? own : newer.begin()) + 1, end}, [&](const std::string& value) {
+        const Observation seen =
+            trials.try_out(request_for(value), signature, space, "it may be the first release that is cured");
+        const bool is_half_cured = seen.result == Result::skipped && seen.bytes > 0;
+        return is_half_cured ? Result::bad : seen.result;
+      });
+  if (culprit.first_cured.empty() && result == Result::good) culprit.first_cured = newest;
 }
 
 Scan scan_releases(const SearchSpace& space, std::optional<Signature> signature, const Focus& focus,

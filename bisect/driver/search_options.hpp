@@ -9,6 +9,7 @@ struct SearchOptions {
   bool scans = false;
   bool commits = false;
   bool tries_newest = true;
+  bool tries_cures = true;
   bool explains = false;
   StringMap repositories;  // by factor
 };

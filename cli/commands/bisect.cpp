@@ -54,7 +54,10 @@ void add_search_options(CLI::App& app, SearchOptions& search) {
   app.add_flag("--commits", search.commits, "Go on from the guilty release to the commit");
   app.add_flag("--explain", search.explains, "Say why each trial is chosen, and what is still open");
   app.add_flag_callback(
-      "--no-newest", [&search] { search.tries_newest = false; }, "Do not try the culprit's newest release");
+      "--no-newest", [&search] { search.tries_newest = false; }, "Do not try the culprit's later releases");
+  app.add_flag_callback(
+      "--no-cure", [&search] { search.tries_cures = false; },
+      "Try no pin, later release or setting as a cure");
   app.add_option_function<std::vector<std::string>>(
          "--repository",
          [&search](const std::vector<std::string>& entries) {

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/analysis/causes/causes.hpp"
+#include "harness/analysis/causes/restatements.hpp"
 #include "harness/analysis/verdict/growth.hpp"
 #include "harness/analysis/verdict/oom.hpp"
 #include "harness/analysis/verdict/peaks.hpp"
-#include "harness/execution/trial/gpu_launch.hpp"
 #include "harness/trials/trace_plan.hpp"
 #include "harness/util/text/text_file.hpp"
 #include "model/text.hpp"
@@ -75,24 +76,24 @@ Diagnosis scaled_to(Bytes bytes, Diagnosis diagnosis) {
 
 }  // namespace
 
-std::optional<Diagnosis> AllocationTracer::run(const Finding& finding, const MeasuredEnv& traced) {
-  const auto [known, is_new] =
-      known_.try_emplace({point_of(traced.environment),
-                          fmt::format("{} {} {} {} {} {} {}", name_of(finding.kind), name_of(finding.metric),
-                                      finding.rank.value_or(-1), finding.device.value_or(-1), finding.process,
-                                      finding.step, finding.is_climbing())});
-  std::optional<Diagnosis>& best = known->second;
-  if (!is_new) return best;
+std::optional<Diagnosis> AllocationTracer::run_plan(const std::string& plan, const MeasuredEnv& traced) {
   // Tracing slows Python code, and looking through the heap takes some seconds.
-  const TrialSpec trial_spec{.step_file = trial_spec_.step_file,
-                             .timeout = 60 + 5 * traced.trial.seconds,
-                             .memory = trial_spec_.memory,
-                             .diagnosis = plan_for(finding)};
+  TrialSpec trial_spec{.step_file = trial_spec_.step_file,
+                       .timeout = 60 + 5 * traced.trial.seconds,
+                       .memory = trial_spec_.memory,
+                       .diagnosis = plan};
+  // One that misses its point must not go on with a job that the trial did not finish.
+  if (const auto loop = step_loop(traced.trial.series, trial_spec_.step_loop);
+      loop && traced.trial.ending != Ending::exit && traced.trial.ending != Ending::oom) {
+    trial_spec.steps = 2 * loop->loop->iterations + 20;
+    trial_spec.step_loop = loop->loop->identity();
+  }
   const Reuse reuse = forgotten_.contains(point_of(traced.environment)) ? Reuse::never : reuse_;
   const auto ran =
-      runner_.run({traced.environment, trial_spec, reuse, traced.label + " again, to find the line"});
+      runner_.run({traced.environment, trial_spec, reuse, traced.label + " again, to find the cause"});
   if (!ran) return std::nullopt;
   runs_ += ran->cached ? 0 : 1;
+  std::optional<Diagnosis> best;
   for (const ProcessSeries& process : ran->trial.series.processes) {
     const auto preference = [](const Diagnosis& one) { return std::tuple(one.is_complete, one.gain); };
     if (process.diagnosis && (!best || preference(*process.diagnosis) > preference(*best)))
@@ -101,37 +102,34 @@ std::optional<Diagnosis> AllocationTracer::run(const Finding& finding, const Mea
   return best;
 }
 
-std::optional<Cure> AllocationTracer::try_expandable_segments(const MeasuredEnv& traced) {
-  Cure cure{"expandable_segments:True"};
-  ResolvedEnv environment = traced.environment;
-  std::string settings = allocator_settings(environment);
-  if (contains(settings, cure.setting)) return std::nullopt;
-  environment.hardware.erase("allocator");
-  for (const char* name : allocator_variables)
-    environment.env[name] = settings + (settings.empty() ? "" : ",") + cure.setting;
-  TrialSpec trial_spec = trial_spec_;
-  trial_spec.trusts_guesses = true;
-  trial_spec.timeout = 60 + 5 * traced.trial.seconds;
-  if (const auto loop = step_loop(traced.trial.series, trial_spec.step_loop);
-      loop && traced.trial.ending != Ending::exit) {
-    trial_spec.steps = loop->loop->iterations + (traced.trial.ending == Ending::oom ? 2 : 0);
-    trial_spec.step_loop = loop->loop->identity();
-    trial_spec.duration.reset();
+std::optional<Diagnosis> AllocationTracer::run(const Finding& finding, const MeasuredEnv& traced) {
+  const auto [known, is_new] = known_.try_emplace(
+      {point_of(traced.environment),
+       fmt::format("{} {} {} {} {} {} {}", name_of(finding.kind), name_of(finding.metric),
+                   finding.rank.value_or(-1), finding.device.value_or(-1), finding.process,
+                   finding.kind == Kind::peak ? "" : finding.step, finding.is_climbing())});
+  std::optional<Diagnosis>& best = known->second;
+  if (!is_new) return best;
+  const std::string exact = plan_for(finding, TraceDepth::top);
+  const std::string near = plan_for(finding, TraceDepth::causes);
+  best = run_plan(exact, traced);
+  if (!best && near != exact) best = run_plan(near, traced);
+  return best;
+}
+
+std::optional<std::pair<Metric, Makeup>> AllocationTracer::makeup_of_peak(
+    const MeasuredEnv& traced, const std::vector<Finding>& findings) {
+  const bool is_host_full =
+      !findings.empty() && findings[0].kind == Kind::peak && findings[0].metric == Metric::cpu_tensors;
+  for (const Metric metric : {Metric::cuda_allocated, Metric::cpu_tensors}) {
+    if (is_host_full && is_on_device(metric)) continue;
+    auto peak = finding_like({.kind = Kind::peak, .metric = metric}, traced.trial, "");
+    if (!peak || peak->demand < mib) continue;
+    const auto diagnosis = obstacle_to(*peak, traced).empty() ? run(*peak, traced) : std::nullopt;
+    if (diagnosis && !diagnosis->census.live.empty()) return std::pair(metric, makeup_of(diagnosis->census));
+    break;
   }
-  const auto ran = runner_.run({environment, trial_spec, reuse_, traced.label + " with " + cure.setting});
-  if (!ran || !is_measurement(ran->trial.ending)) return std::nullopt;
-  runs_ += ran->cached ? 0 : 1;
-  const auto peak = [](const Trial& trial, Metric metric) {
-    return peak_of(trial.series, metric).value_or(Peak{}).own;
-  };
-  const auto unusable = [&](const Trial& trial) {
-    return peak(trial, Metric::cuda_reserved) - peak(trial, Metric::cuda_allocated);
-  };
-  cure.reserved_before = peak(traced.trial, Metric::cuda_reserved);
-  cure.reserved_after = peak(ran->trial, Metric::cuda_reserved);
-  cure.works = ran->trial.ending != Ending::oom &&
-               (traced.trial.ending == Ending::oom || 4 * unusable(ran->trial) <= unusable(traced.trial));
-  return cure;
+  return std::nullopt;
 }
 
 void AllocationTracer::forget(const ResolvedEnv& environment) {
@@ -155,32 +153,58 @@ std::optional<Diagnosis> AllocationTracer::survey(const Finding& like, const Mea
   return like.kind == Kind::peak ? diagnosis : scaled_to(own->bytes, *diagnosis);
 }
 
+void AllocationTracer::explain(Finding& finding, Diagnosis diagnosis, const MeasuredEnv& traced,
+                               const MeasuredEnv* good) {
+  const Diagnosis whole = diagnosis;
+  const bool is_peak = finding.kind == Kind::peak;
+  const bool compares =
+      good != nullptr &&
+      (is_peak || (finding.is_climbing() && good->environment.rev == traced.environment.rev));
+  const auto healthy = compares ? survey(finding, *good) : std::nullopt;
+  if (compares && is_peak) {
+    diagnosis = subtract_baseline(whole, healthy.value_or(Diagnosis{}));
+  } else if (healthy && !healthy->shares.empty()) {
+    // The line of a leak that both sides have is no news.
+    const std::string site = subtract_baseline(scaled_to(finding.bytes, whole), *healthy).site;
+    if (!site.empty() && site != whole.site) diagnosis = {.site = site, .gain = whole.gain};
+  }
+  apply_diagnosis(diagnosis, finding);
+  if (!finding.site.empty()) finding.library = value_in(whole.libraries, finding.site);
+  loaded_files_ = whole.loaded_files;
+  if (!is_peak) {
+    finding.causes = causes_of_growth(whole.census, finding);
+    if (const auto usual = healthy ? finding_like(finding, good->trial, trial_spec_.step_loop) : std::nullopt)
+      finding.causes = beyond(finding.causes, causes_of_growth(healthy->census, *usual));
+    // A pool is kept, and not wasted.
+    if (finding.kind == Kind::fragmentation && finding.main_role() == BlockRole::graph_pool)
+      finding.kind = Kind::leak;
+    return;
+  }
+  Makeup makeup = makeup_of(whole.census);
+  finding.by_role = makeup.by_role;
+  if (!compares) finding.causes = std::move(makeup.causes);
+  if (healthy) {
+    comparison_ = {differences(whole, *healthy, environments_.workload_at(traced.environment).folder),
+                   library_lines_of(whole.census, healthy->census), makeup_of(healthy->census).by_role,
+                   finding.by_role};
+    finding.causes = causes_of_excess(whole.census, healthy->census);
+  }
+  const auto here =
+      std::ranges::find(finding.causes, finding.site, [](const Cause& cause) { return cause.blocks.site; });
+  if (here != finding.causes.end() && !here->blocks.file.empty())
+    finding.callee = here->blocks.file + ":" + here->blocks.function;
+}
+
 void AllocationTracer::diagnose(Finding& finding, const MeasuredEnv& traced, const MeasuredEnv* good) {
   finding.why_no_site = obstacle_to(finding, traced);
   if (!finding.why_no_site.empty()) {
     if (environments_.workload_at({}).recording.empty() && is_native(finding, traced.trial.series))
       finding.held_by = {HolderKind::native, "native code"};
-  } else if (auto diagnosis = run(finding, traced)) {
-    const StringMap libraries = diagnosis->libraries;
-    const bool compares =
-        good != nullptr && (finding.kind == Kind::peak ||
-                            (finding.is_climbing() && good->environment.rev == traced.environment.rev));
-    const auto healthy = compares ? survey(finding, *good) : std::nullopt;
-    if (compares && finding.kind == Kind::peak) {
-      if (healthy)
-        sites_ = differences(*diagnosis, *healthy, environments_.workload_at(traced.environment).folder);
-      diagnosis = subtract_baseline(*diagnosis, healthy.value_or(Diagnosis{}));
-    } else if (healthy && !healthy->shares.empty()) {
-      // The line of a leak that both sides have is no news.
-      const std::string site = subtract_baseline(scaled_to(finding.bytes, *diagnosis), *healthy).site;
-      if (!site.empty() && site != diagnosis->site) diagnosis = {.site = site, .gain = diagnosis->gain};
-    }
-    apply_diagnosis(*diagnosis, finding);
-    if (!finding.site.empty()) finding.library = value_in(libraries, finding.site);
+  } else if (const auto diagnosis = run(finding, traced)) {
+    explain(finding, *diagnosis, traced, good);
   } else {
     finding.why_no_site = "a second run did not get to the same point";
   }
-  if (finding.metric == Metric::cuda_reserved && !in_place_) finding.cure = try_expandable_segments(traced);
   finding.code = code_at(finding.site, environments_.workload_at(traced.environment).folder);
   if (!finding.site.empty()) finding.why_no_site.clear();
 }
@@ -193,7 +217,8 @@ void AllocationTracer::diagnose(std::vector<Finding>& findings, const MeasuredEn
     const auto twin = std::ranges::find_if(done, [&](const Finding* other) {
       if (other->metric == Metric::host_reserved)
         return other->rank == finding.rank && finding.metric == Metric::host_heap && finding.is_climbing();
-      if (finding.kind == Kind::peak) return other->kind == Kind::accumulation && other->rank == finding.rank;
+      if (finding.kind == Kind::peak)
+        return other->kind == Kind::accumulation && other->rank == finding.rank && !is_one_pass(*other);
       return std::tie(other->metric, other->step, other->process, other->shape) ==
                  std::tie(finding.metric, finding.step, finding.process, finding.shape) &&
              10 * std::abs(other->bytes - finding.bytes) < finding.bytes;
@@ -202,12 +227,14 @@ void AllocationTracer::diagnose(std::vector<Finding>& findings, const MeasuredEn
       std::tie(finding.site, finding.code, finding.library, finding.held_by) =
           std::tie((*twin)->site, (*twin)->code, (*twin)->library, (*twin)->held_by);
       if (finding.kind == Kind::leak && (*twin)->kind == Kind::garbage) finding.kind = Kind::garbage;
-    } else if (done.empty() || ((finding.is_climbing() || finding.metric == Metric::cuda_reserved) &&
+    } else if (done.empty() || ((finding.is_climbing() || finding.kind == Kind::peak ||
+                                 finding.metric == Metric::cuda_reserved) &&
                                 done.size() < most_runs)) {
       diagnose(finding, traced);
       done.push_back(&finding);
     }
   }
+  drop_restatements(findings);
 }
 
 }  // namespace membisect

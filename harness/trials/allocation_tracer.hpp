@@ -6,7 +6,7 @@
 
 namespace membisect {
 
-/// Runs a workload again with every allocation traced, to give a finding its line and its holder.
+/// Runs a workload again with every allocation traced, to give a finding its line, its holder and its causes.
 class AllocationTracer {
  public:
   /// A job that runs `in_place` is a real one, and is not run again.
@@ -34,9 +34,16 @@ class AllocationTracer {
   /// Those that were run now, and not found stored.
   [[nodiscard]] int runs() const { return runs_; }
 
-  /// The lines that hold more at the bad environment's peak than at the good environment's, those that differ
-  /// most first.
-  [[nodiscard]] const std::vector<SiteShare>& sites() const { return sites_; }
+  /// What the trial's highest peak of tensors is made of, on the GPU unless the findings say that the host
+  /// ran out.
+  std::optional<std::pair<Metric, Makeup>> makeup_of_peak(const MeasuredEnv& traced,
+                                                          const std::vector<Finding>& findings);
+
+  /// Of the latest peak that was diagnosed against a good side.
+  [[nodiscard]] const PeakComparison& comparison() const { return comparison_; }
+
+  /// The libraries' files that the latest diagnosed program had loaded.
+  [[nodiscard]] const std::set<std::string>& loaded_files() const { return loaded_files_; }
 
  private:
   std::optional<Diagnosis> run(const Finding& finding, const MeasuredEnv& traced);
@@ -44,7 +51,8 @@ class AllocationTracer {
   /// Why the trial cannot be traced, if it cannot.
   [[nodiscard]] std::string obstacle_to(const Finding& finding, const MeasuredEnv& traced) const;
 
-  std::optional<Cure> try_expandable_segments(const MeasuredEnv& traced);
+  std::optional<Diagnosis> run_plan(const std::string& plan, const MeasuredEnv& traced);
+  void explain(Finding& finding, Diagnosis diagnosis, const MeasuredEnv& traced, const MeasuredEnv* good);
 
   EnvironmentSource& environments_;
   TrialRunner& runner_;
@@ -53,7 +61,8 @@ class AllocationTracer {
   bool in_place_;
   int runs_ = 0;
   std::set<Point> forgotten_;
-  std::vector<SiteShare> sites_;
+  PeakComparison comparison_;
+  std::set<std::string> loaded_files_;
   std::map<std::pair<Point, std::string>, std::optional<Diagnosis>> known_;  // by what was traced
 };
 

@@ -12,8 +12,10 @@ AllocatorKind subject_of(const Finding& finding) {
 
 /// Just short of the peak, which a second run may not quite reach. Tensor bytes repeat more closely than
 /// others. A small excess must have come about by then.
-Bytes level_of(const Finding& peak) {
+Bytes level_of(const Finding& peak, bool repeats_exactly) {
   const bool is_exact = peak.metric == Metric::cpu_tensors || peak.metric == Metric::cuda_allocated;
+  if (is_exact && repeats_exactly)
+    return peak.demand - std::min(peak.demand / 2000, (peak.bytes > 0 ? peak.bytes : peak.demand) / 50);
   const Bytes slack = peak.demand / (is_exact ? 50 : 8);
   return peak.demand - (peak.bytes > 0 ? std::min(slack, peak.bytes / (is_exact ? 4 : 2)) : slack);
 }
@@ -28,21 +30,22 @@ Bytes expected_gain(const Finding& finding) {
 
 }  // namespace
 
-std::string plan_for(const Finding& finding) {
+std::string plan_for(const Finding& finding, TraceDepth depth) {
   const bool is_peak = finding.kind == Kind::peak;
   if (is_peak ? finding.demand <= 0 : !finding.window) return "";
   const Window window = finding.window.value_or(Window{});
   const std::size_t colon = finding.step.rfind(':');
   const bool has_loop = colon != std::string::npos;
   const bool seeks_holder = !finding.held_by || finding.held_by->kind != HolderKind::native;
-  return fmt::format(
-      "{} {} {:d} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
-      finding.rank.value_or(-1) + 1, finding.process == "worker", finding.kind == Kind::garbage, seeks_holder,
-      finding.device.value_or(0), window.first, window.last, expected_gain(finding),
-      is_peak    ? level_of(finding)
-      : has_loop ? 0
-                 : window.last,
-      has_loop ? finding.step.substr(colon + 1) : "0", finding.step.substr(0, has_loop ? colon : 0));
+  return fmt::format("{} {} {:d} {:d} {:d} {:d} {} {} {} {} {} {} {}", static_cast<int>(subject_of(finding)),
+                     finding.rank.value_or(-1) + 1, finding.process == "worker",
+                     finding.kind == Kind::garbage, seeks_holder, depth != TraceDepth::line,
+                     finding.device.value_or(0), window.first, window.last, expected_gain(finding),
+                     is_peak    ? level_of(finding, depth == TraceDepth::top)
+                     : has_loop ? 0
+                                : window.last,
+                     has_loop ? finding.step.substr(colon + 1) : "0",
+                     finding.step.substr(0, has_loop ? colon : 0));
 }
 
 void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding) {

@@ -6,9 +6,15 @@
 
 namespace membisect {
 
+enum class TraceDepth : std::uint8_t {
+  line,    // and holder
+  causes,  // too
+  top,     // the same, at the very top of a peak, which only a run that repeats exactly reaches
+};
+
 /// What the probe is to follow in a diagnostic run, as the value of MEMBISECT_DIAGNOSE. Empty when the
 /// finding gives it nothing to go by.
-std::string plan_for(const Finding& finding);
+std::string plan_for(const Finding& finding, TraceDepth depth = TraceDepth::line);
 
 /// Gives the finding its site and holder, if the run's figures account for it. Else says why not.
 void apply_diagnosis(const Diagnosis& diagnosis, Finding& finding);

@@ -116,6 +116,15 @@ std::string GitRepository::changes(const std::string& from, const std::string& t
   return output_of(words);
 }
 
+std::string GitRepository::time_of(const std::string& commit) const {
+  return last_lines(output_of({"rev-list", "--max-count=1", "--format=%cI", commit, "--"}), 1);
+}
+
+std::string GitRepository::changes_by_function(const std::string& from, const std::string& to) const {
+  return output_of({"-c", "diff.default.xfuncname=^[ \t]*((async )?def .*)$", "diff-tree", "-r", "--patch",
+                    "--unified=0", "--no-prefix", from, to, "--"});
+}
+
 std::string GitRepository::python_changes(const std::string& from, const std::string& to) const {
   return changes(
       from, to,

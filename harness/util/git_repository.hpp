@@ -37,6 +37,12 @@ class GitRepository {
 
   [[nodiscard]] std::string subject_of(const std::string& revision) const;
 
+  /// When it was committed, in ISO 8601.
+  [[nodiscard]] std::string time_of(const std::string& commit) const;
+
+  /// A patch without context, in which each hunk names the Python function that it is in.
+  [[nodiscard]] std::string changes_by_function(const std::string& from, const std::string& to) const;
+
   /// How the Python files changed, as a patch without context.
   [[nodiscard]] std::string python_changes(const std::string& from, const std::string& to) const;
 

@@ -15,6 +15,17 @@
 namespace membisect {
 namespace {
 
+std::string quotable_patch(const std::string& patch) {
+  std::string text;
+  for (const std::string_view line : split(patch, '\n')) {
+    const std::size_t start = std::min(line.size(), line.find_first_not_of(" \t", 1));
+    const std::string code =
+        line.starts_with("@@") ? std::string(line.substr(start)) : quotable(std::string(line.substr(start)));
+    if (!code.empty()) text += std::string(line.substr(0, start)) + code + "\n";
+  }
+  return text;
+}
+
 void scrub_values(Json& json, const std::string& key, const Scrubber& scrub) {
   if (json.is_structured()) {
     for (const auto& part : json.items())
@@ -22,11 +33,12 @@ void scrub_values(Json& json, const std::string& key, const Scrubber& scrub) {
   }
   // A password may happen to be one of membisect's own words.
   if (!json.is_string() ||
-      is_among(key, "command outcome result kind shape metric summary side over process"))
+      is_among(key, "command outcome result kind shape metric summary side over process role difference"))
     return;
   std::string text = json;
   if (key == "held_by") text = scrub.holder(text);
   if (key == "code") text = quotable(text);
+  if (key == "changed_code") text = quotable_patch(text);
   text = without_output_after("ran out of memory: ", text);
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n'))

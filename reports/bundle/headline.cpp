@@ -43,6 +43,17 @@ std::string title_of(const Json& document, std::string (*quote)(const std::strin
   return text_at(finding, "site").empty() ? title : title + " at " + quote(text_at(finding, "site"));
 }
 
+std::string main_cause_of(const Json& document, std::string (*quote)(const std::string&)) {
+  const Json findings = document.value("findings", Json::array());
+  const Json finding = findings.empty() ? document.value("finding", Json()) : findings[0];
+  const Json causes = finding.is_object() ? finding.value("causes", Json::array()) : Json::array();
+  if (causes.empty()) return "";
+  const Json& cause = causes[0];
+  const std::string place = text_at(cause, cause["library_site"].is_string() ? "library_site" : "site");
+  return fmt::format("The main cause, with {}, is {}{}.", format_size(cause["bytes"]),
+                     quote(text_at(cause, "summary")), place.empty() ? "" : ", at " + quote(place));
+}
+
 std::string repeat_line_of(const Json& document) {
   std::vector<std::string> words;
   // In quotes, a shell would not take it for the home folder.

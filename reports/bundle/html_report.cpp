@@ -21,13 +21,15 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); max-width: 70rem
 h1 { font-size: 1.5rem; line-height: 1.25; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin-top: 2rem }
 pre, code { font: 13px/1.45 ui-monospace, monospace }
 pre { background: var(--panel); padding: .8rem 1rem; border-radius: 6px; overflow-x: auto }
-table { border-collapse: collapse } th { color: var(--soft); font-weight: 500 }
+table { border-collapse: collapse; margin-bottom: 1rem } th { color: var(--soft); font-weight: 500 }
 td, th { text-align: left; vertical-align: top; padding: .3rem 1.2rem .3rem 0; border-bottom: 1px solid var(--line);
   overflow-wrap: anywhere; min-width: 2.5em }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption { font-weight: 600 } small { color: var(--soft); font-weight: 400 }
 svg { width: 100% } svg text { font-size: 12px; fill: var(--soft) } svg line { stroke: var(--line) }
 polyline { fill: none; stroke: currentColor; stroke-width: 2.2; stroke-linejoin: round }
+.bar { display: inline-block; height: .8em; margin-right: .5em; background: currentColor; border-radius: 2px }
+td .good, td .bad { white-space: nowrap } ins, del { text-decoration: none } ins { color: var(--bad) } del { color: var(--good) }
 polyline.good { stroke-dasharray: 6 4 } .good { color: var(--good) } .bad { color: var(--bad) }
 )";
 
@@ -113,6 +115,17 @@ std::string chart_of(const std::string& caption, const std::vector<Json>& curves
       html(caption), legend, shapes);
 }
 
+/// A climb, or a gap between the sides, of a tenth and of 4 MiB. The first steps warm up.
+bool shows_something(const std::vector<Json>& curves) {
+  std::vector<double> levels;
+  for (const Json& curve : curves) {
+    const Json& points = curve["points"];
+    for (std::size_t at = points.size() / 3; at < points.size(); ++at) levels.push_back(points[at][1]);
+  }
+  const auto [low, high] = std::ranges::minmax(levels);
+  return high - low >= std::max<double>(4 * mib, high / 10);
+}
+
 std::string charts_in(const Json& document) {
   const Json findings = document.value("findings", Json::array());
   const std::string followed =
@@ -125,7 +138,11 @@ std::string charts_in(const Json& document) {
       charts[{metric != followed, metric, caption.size(), caption}].push_back(curve);
   }
   std::string text;
-  for (const auto& [order, curves] : charts) text += chart_of(std::get<3>(order), curves);
+  for (const auto& [order, curves] : charts) {
+    const bool is_other_metric = std::get<0>(order);
+    if (!is_other_metric || text.empty() || shows_something(curves))
+      text += chart_of(std::get<3>(order), curves);
+  }
   return text.empty() ? "" : "<div class=\"charts\">\n" + text + "</div>\n";
 }
 
@@ -139,6 +156,57 @@ std::string search_in(const Json& document) {
                     html(text_at(line, "detail"))});
   }
   return table({"", "Environment", "Result", "Measured"}, rows);
+}
+
+std::string bar(const char* side, const Json& bytes, double longest) {
+  constexpr double ems = 9;
+  return fmt::format(R"(<span class="{}"><span class="bar" style="width: {:.2f}em"></span>{}</span>)", side,
+                     ems * bytes.get<double>() / std::max(1.0, longest), format_size(bytes));
+}
+
+/// Each row has a `good` and a `bad` figure.
+std::string side_by_side(const char* heading, const Json& rows, std::string (*label)(const Json&)) {
+  double longest = 0;
+  for (const Json& row : rows)
+    longest = std::max({longest, row["good"].get<double>(), row["bad"].get<double>()});
+  std::vector<std::vector<std::string>> cells;
+  for (const Json& row : rows)
+    cells.push_back({label(row), bar("good", row["good"], longest), bar("bad", row["bad"], longest)});
+  return table({heading, "Good", "Bad"}, cells);
+}
+
+std::string peaks_in(const Json& document) {
+  const Json sides = document.value("peaks_by_role", Json::object());
+  Json roles = Json::array();
+  for (const char* role : block_role_names) {
+    if (sides.empty() || !sides["good"].is_object() || !sides["bad"].is_object()) break;
+    if (sides["good"][role] > kib || sides["bad"][role] > kib)
+      roles.push_back({{"role", role}, {"good", sides["good"][role]}, {"bad", sides["bad"][role]}});
+  }
+  return side_by_side("Role", roles, [](const Json& row) { return html(row["role"]); }) +
+         side_by_side("Library line", document.value("library_lines", Json::array()), [](const Json& row) {
+           return in_code(row["site"]) + "<br><small>" + in_code(text_at(row, "code")) + "</small>";
+         });
+}
+
+std::string releases_in(const Json& document) {
+  const Json releases = document.value("peaks_by_release", Json::array());
+  double longest = 0;
+  for (const Json& one : releases) longest = std::max<double>(longest, one["bytes"]);
+  std::vector<std::vector<std::string>> rows;
+  for (const Json& one : releases)
+    rows.push_back({html(one["release"]), bar(one["good"] == true ? "good" : "bad", one["bytes"], longest)});
+  return rows.empty() ? "" : table({html(document["culprits"][0]["factor"]), "Peak"}, rows);
+}
+
+std::string changed_code_in(const Json& document) {
+  const std::string patch = text_at(document, "changed_code");
+  std::string text;
+  for (const std::string_view line : split(trimmed(patch), '\n')) {
+    const char* tag = line.starts_with('+') ? "ins" : line.starts_with('-') ? "del" : "span";
+    text += fmt::format("<{0}>{1}</{0}>\n", tag, html(std::string(line)));
+  }
+  return patch.empty() ? "" : "<pre>" + text + "</pre>\n";
 }
 
 std::string sites_in(const Json& document) {
@@ -202,6 +270,7 @@ std::string summary_in(Json document) {
 
 std::string html_of(const std::string& document) {
   const Json json = Json::parse(document);
+  const std::string cause = main_cause_of(json, in_code);
   const std::string repeat = json.contains("repeat") ? "<pre>" + html(repeat_line_of(json)) + "</pre>\n" : "";
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
@@ -213,8 +282,11 @@ std::string html_of(const std::string& document) {
 <h1>{0}</h1>
 )",
                      title_of(json, html), page_style) +
-         summary_in(json) + section("curves", "Memory", charts_in(json)) +
-         section("sites", "Where", sites_in(json)) +
+         (cause.empty() ? "" : "<p>" + cause + "</p>\n") + summary_in(json) +
+         section("code", "The code that changed", changed_code_in(json)) +
+         section("peaks", "The two peaks", peaks_in(json)) +
+         section("releases", "The peak with each release tried", releases_in(json)) +
+         section("curves", "Memory", charts_in(json)) + section("sites", "Where", sites_in(json)) +
          section("search", "The path of the search", search_in(json)) +
          section("reproducer", "Reproducer", reproducer_in(json)) +
          section("versions", "Versions", versions_table_in(json)) +

@@ -4,7 +4,7 @@
 
 #include "model/text.hpp"
 #include "reports/bundle/bundle.hpp"
-#include "reports/text_parts.hpp"
+#include "reports/cause_report.hpp"
 #include "reports/text_report.hpp"
 
 namespace membisect {
@@ -58,9 +58,12 @@ std::string finding_part(const Json& document) {
   add_changes(rows, "Culprit", document.value("culprits", Json::array()));
   add_changes(rows, "Suspect", document.value("suspects", Json::array()));
   add_finding(rows, finding, Detail::brief);
+  add_cures(rows, document);
   rows.add("Because", text_at(document, "reason"));
   rows.add("Cleared", join(document.value("cleared", Json::array())));
   std::string text = block("text", rows.text());
+  if (const std::string patch = text_at(document, "changed_code"); !patch.empty())
+    text += "The library's code changed there like this:\n\n" + block("diff", patch);
   if (document["measured_on"] == "virtual-gpu")
     text += "**These figures are a prediction.** They come from a simulated GPU, not from a real GPU.\n\n";
   return text;
@@ -131,8 +134,9 @@ std::string versions_part(const Json& document) {
 
 std::string issue_of(const std::string& document) {
   const Json json = Json::parse(document);
-  return fmt::format("# {}\n\n### 🐛 Describe the bug\n\n{}#### To reproduce\n\n{}", title_of(json, span),
-                     finding_part(json), reproducer_part(json)) +
+  const std::string cause = main_cause_of(json, span);
+  return fmt::format("# {}\n\n{}### 🐛 Describe the bug\n\n{}#### To reproduce\n\n{}", title_of(json, span),
+                     cause.empty() ? "" : cause + "\n\n", finding_part(json), reproducer_part(json)) +
          fmt::format("#### What was measured\n\n{}{}### Versions\n\n{}", evidence_part(json),
                      repeat_part(json), versions_part(json)) +
          "The attached bundle has exact pins, a Containerfile, and the memory curves in `report.html`.\n";

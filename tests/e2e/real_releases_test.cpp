@@ -28,6 +28,7 @@ TEST_F(FullReleases, PillowsLeakOfOneSmallObject) {
       bisect("python=3.11,numpy==1.26.4,pillow==9.5.0", "python=3.11,numpy==1.26.4,pillow==10.0.1");
   EXPECT_THAT(culprits_in(result), ElementsAre("pillow 9.5.0 -> 10.0.0"));
   EXPECT_EQ(result["finding"]["held_by"], "native code");
+  EXPECT_THAT(result["finding"]["causes"][0]["native_stack"].dump(), HasSubstr("_imagingft"));
 }
 
 constexpr const char* compiled_job = R"(import torch

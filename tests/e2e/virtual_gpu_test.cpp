@@ -185,6 +185,9 @@ TEST_F(FullOnVirtualGpu, TheHeadlineCommand) {
   EXPECT_EQ(result["finding"]["metric"], "cuda.allocated");
   EXPECT_THAT(result["finding"].value("code", ""), HasSubstr("model(scan)"));
   EXPECT_THAT(result["finding"].value("inside", ""), HasSubstr("conv"));
+  const Json& cause = result["finding"]["causes"][0];
+  EXPECT_EQ(cause["operator"], "aten::slow_conv_dilated3d");
+  EXPECT_EQ(cause["good_operator"], "aten::cudnn_convolution");
   EXPECT_THAT(result["cleared"].get<Words>(), testing::IsSupersetOf({"accelerate", "gpu"}));
   EXPECT_THAT(result["not_tested"].get<Words>(), Contains("driver"));
 }

@@ -49,7 +49,7 @@ class RetainerFinderTest(unittest.TestCase):
     def setUp(self) -> None:
         self.ledger = FakeLedger()
         with mock.patch.object(threading, "settrace"):
-            self.finder = RetainerFinder(self.ledger)
+            self.finder = RetainerFinder(self.ledger)  # type: ignore[arg-type]
         self.finder.add_user_file("job.py")
         self.addCleanup(gc.enable)
 

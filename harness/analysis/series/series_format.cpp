@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "harness/analysis/series/diagnosis_lines.hpp"
 #include "harness/analysis/series/external_memory.hpp"
 #include "model/errors.hpp"
 #include "model/text.hpp"
@@ -50,12 +51,6 @@ std::vector<std::int64_t> leading_numbers(const std::vector<std::string_view>& f
     numbers.push_back(number);
   }
   return numbers;
-}
-
-HolderKind holder_kind(std::string_view name) {
-  if (name == "graph") return HolderKind::graph;
-  if (name == "cycle") return HolderKind::cycle;
-  return name == "native" ? HolderKind::native : HolderKind::object;
 }
 
 LoopKind loop_kind(std::string_view name) {
@@ -196,7 +191,10 @@ void SeriesReader::read_process_line(ProcessSeries& process, const Fields& field
     series_.unpatched.insert(unescaped(fields[2]));
   } else {
     read_device_line(process, fields, n);
-    read_diagnosis_line(process.diagnosis, fields, n);
+    std::vector<std::string> texts;
+    std::ranges::transform(fields, std::back_inserter(texts), unescaped);
+    read_diagnosis_line(process.diagnosis, texts, n,
+                        [this](const std::string& path) { return shortened(path); });
   }
 }
 
@@ -216,35 +214,6 @@ void SeriesReader::read_device_line(ProcessSeries& process, const Fields& fields
   } else if (kind == "library" && fields.size() == 5) {
     series_.libraries.emplace(fields[2], Library{unescaped(fields[3]), unescaped(fields[4])});
   }
-}
-
-void SeriesReader::read_diagnosis_line(std::optional<Diagnosis>& known, const Fields& fields,
-                                       const std::vector<std::int64_t>& n) const {
-  const std::string_view kind = fields[0];
-  const auto site_at = [&](std::int64_t line) {
-    return fields.back().empty() ? "" : fmt::format("{}:{}", shortened(unescaped(fields.back())), line);
-  };
-  Diagnosis diagnosis = known.value_or(Diagnosis{});
-  if (kind == "suspect" && n.size() >= 4 && fields.size() == 7) {
-    diagnosis.callee = unescaped(fields[5]);
-    diagnosis.gain = n[1];
-    diagnosis.request = n[2];
-    diagnosis.site = site_at(n[3]);
-  } else if (kind == "share" && n.size() >= 4 && fields.size() == 7) {
-    diagnosis.shares[site_at(n[3])] = {n[1], n[2], unescaped(fields[5])};
-  } else if (kind == "holder" && fields.size() >= 4) {
-    const auto text = [&](std::size_t at) { return at < fields.size() ? unescaped(fields[at]) : ""; };
-    const auto packages = words_in(fields.size() > 4 ? fields[4] : "");
-    diagnosis.holder = {
-        holder_kind(fields[2]), text(3), {packages.begin(), packages.end()}, text(5), text(6), text(7)};
-  } else if (kind == "taker" && n.size() >= 2 && fields.size() == 5) {
-    diagnosis.libraries[site_at(n[1])] = unescaped(fields[3]);
-  } else if (kind == "diagnosed") {
-    diagnosis.is_complete = true;
-  } else {
-    return;
-  }
-  known = std::move(diagnosis);
 }
 
 void cut_series(Series& series, Seconds time) {

@@ -39,8 +39,6 @@ class SeriesReader {
   void read_line(std::string_view line);
   void read_process_line(ProcessSeries& process, const Fields& fields,
                          const std::vector<std::int64_t>& numbers);
-  void read_diagnosis_line(std::optional<Diagnosis>& known, const Fields& fields,
-                           const std::vector<std::int64_t>& numbers) const;
   void read_device_line(ProcessSeries& process, const Fields& fields,
                         const std::vector<std::int64_t>& numbers);
 

@@ -243,6 +243,14 @@ void explain_exhaustion(const Series& series, std::vector<Finding>& findings) {
     });
     findings.insert(findings.begin(), *unfinished);
   }
+  // A pass that was cut short had no chance to release what it gathered, in any metric.
+  for (Finding& finding : findings) {
+    if (finding.kind != Kind::leak || !finding.is_climbing() ||
+        is_on_device(finding.metric) == is_on_device(peak.metric))
+      continue;
+    const auto pass = unfinished_accumulation(series, *victim, finding.metric);
+    if (pass && pass->step == finding.step) finding.kind = Kind::accumulation;
+  }
   const auto cause = std::ranges::find_if(findings, [&](const Finding& finding) {
     // What a GPU's cache holds is released before the GPU is found full.
     if (is_on_device(finding.metric) != is_on_device(peak.metric) || finding.metric == Metric::cuda_reserved)

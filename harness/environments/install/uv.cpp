@@ -183,10 +183,18 @@ Expected<void> Uv::create_venv(const fs::path& python, const fs::path& folder,
 
 Expected<void> Uv::install(const fs::path& venv, const std::map<std::string, PipPackage>& packages,
                            const std::string& torch_backend) {
-  if (packages.empty()) return {};
   std::vector<std::string> arguments{"pip", "install", "--no-deps", "--python", venv / "bin" / "python"};
   if (!torch_backend.empty()) arguments.push_back("--torch-backend=" + torch_backend);
-  for (const auto& [name, package] : packages) arguments.push_back(pin_of(name, package));
+  std::vector<std::string> pins;
+  for (const auto& [name, package] : packages) {
+    std::vector<std::string> dated = arguments;
+    dated.insert(dated.end(), {"--exclude-newer", package.built_as_of, pin_of(name, package)});
+    // Today's tools get their turn where the index has no dates, or this Python is too new for the old ones.
+    if (package.built_as_of.empty() || !run_with_indexes(dated).status.succeeded())
+      pins.push_back(dated.back());
+  }
+  if (pins.empty()) return {};
+  arguments.insert(arguments.end(), pins.begin(), pins.end());
   return outcome_of(run_with_indexes(arguments));
 }
 

@@ -18,7 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Runner, name, kind, host, container, image, c
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, command, requirements, data, kept_writes, folder, needs_network,
                                    recording, is_being_recorded, variables)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CondaPackage, name, version, build, url, md5, depends)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PipPackage, version, url, link_source, link_source_stamp)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PipPackage, version, url, link_source, link_source_stamp,
+                                                built_as_of)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, reference, gives_python, unnamed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedEnv, python_version, python, conda, pip, existing_python, env,
                                    vars, hardware, is_virtual, torch_backend, image, rev)

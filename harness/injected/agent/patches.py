@@ -26,6 +26,22 @@ def _cpu_emulation() -> ModuleType:
     return import_module(".cpu_emulation", __package__)
 
 
+def _follow_captures(graphs: ModuleType, finder: RetainerFinder) -> None:
+    def telling(is_capturing: bool) -> Callable[[Callable[..., object]], Callable[..., object]]:
+        def wrap(method: Callable[..., object]) -> Callable[..., object]:
+            def call_and_tell(*rest: object, **named: object) -> object:
+                result = method(*rest, **named)
+                finder.ledger.capturing(is_capturing)
+                return result
+
+            return call_and_tell
+
+        return wrap
+
+    patch(graphs, "CUDAGraph.capture_begin", telling(True))
+    patch(graphs, "CUDAGraph.capture_end", telling(False))
+
+
 class Patches:
     def __init__(self, probe: ProbeApi, marker: Marker, finder: RetainerFinder | None) -> None:
         self.probe = probe
@@ -43,6 +59,8 @@ class Patches:
             "torch.distributed.distributed_c10d": self.learn_rank,
             "transformers.trainer_pt_utils": self.follow_gathered_outputs,
         }
+        if finder is not None:
+            self.waiting["torch.cuda.graphs"] = lambda graphs: _follow_captures(graphs, finder)
         if "MEMBISECT_VIRTUAL_GPU" in os.environ:
             self.waiting["torch.cuda"] = lambda _: _cpu_emulation().install(is_library)
             self.waiting["torch._dynamo"] = lambda _: _cpu_emulation().hide_from_compiler()

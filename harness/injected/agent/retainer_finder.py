@@ -16,6 +16,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, Iterator, Protocol
 
 from . import references
+from .block_roles import BlockRoles, data_address
 from .references import Node
 
 _AGENT = os.path.dirname(__file__)
@@ -30,6 +31,13 @@ class Ledger(Protocol):
     def claim(self, address: int, size: int) -> int: ...
     def held(self) -> int: ...
     def inherit(self, copy: int, original: int) -> bool: ...
+    def lacks_role(self, address: int) -> bool: ...
+    def set_role(self, address: int, role: int) -> bool: ...
+    def lacks_holder(self, address: int) -> bool: ...
+    def name_holder(self, address: int, holder: bytes) -> bool: ...
+    def name_module(self, code: int, name: bytes) -> bool: ...
+    def capturing(self, is_capturing: bool) -> bool: ...
+    def loaded(self, path: bytes) -> bool: ...
     def holder(self, kind: str, *fields: bytes) -> bool:
         """The fields are the text, the packages, the type, the path and the function."""
 
@@ -46,7 +54,7 @@ class RetainerFinder:
         self.ledger.add_file(name, os.fsencode(name if name.startswith("<") else os.path.abspath(name)))
 
     def inherit(self, copy: object, original: object) -> None:
-        self.ledger.inherit(_data_address(copy), _data_address(original))
+        self.ledger.inherit(data_address(copy), data_address(original))
 
     def open_window(self, hold_collector: int) -> None:
         gc.collect()
@@ -61,6 +69,14 @@ class RetainerFinder:
         gc.garbage.clear()
         gc.collect()
         gc.disable()
+
+    def assign_roles(self, is_peak: int) -> None:
+        for module in list(sys.modules.values()):
+            path = references.namespace_of(module).get("__file__")
+            if isinstance(path, str) and "-packages/" in path and "-packages/torch/" not in path:
+                self.ledger.loaded(os.fsencode(path))
+        if (torch := sys.modules.get("torch")) is not None and hasattr(torch, "optim"):
+            BlockRoles(self.ledger, torch).assign(self.groups_of_variables(), bool(is_peak))
 
     def name_cycle(self, _: int) -> None:
         through = f" through {self.cycle_through}" if self.cycle_through else ""
@@ -140,7 +156,7 @@ class _Census:
                 id(node.value), 0 if issubclass(kind, _WITHOUT_POINTERS) else kind.__basicsize__
             )
             if _is_tensor(node.value):
-                size += self.ledger.claim(_data_address(node.value), 0)
+                size += self.ledger.claim(data_address(node.value), 0)
                 self.count_graph(node)
             if size:
                 self.blocks.append((node, size))
@@ -173,8 +189,10 @@ class _Census:
         direct_name = references.describe(direct[0]) if direct else ""
         self.graph_nodes.clear()
         if graph is not None:
+            # A sum of losses is a scalar. A larger tensor is the result of one pass so far.
+            kind = "pass" if _is_tensor(graph[0].value) and graph[0].value.dim() > 0 else "graph"  # type: ignore[attr-defined]
             if self.is_freed_by_detaching([node for node, _ in self.graphs if graph[0] in node.chain()]):
-                return "graph", f"autograd graph of {graph_name}", graph[0]
+                return kind, f"autograd graph of {graph_name}", graph[0]
             if self.is_freed_by_detaching([node for node, _ in self.graphs]):
                 return "graph", f"autograd graph of {graph_name} and other tensors", graph[0]
         # Objects such as images keep their data behind pointers of their own.
@@ -222,13 +240,6 @@ def _from_outermost(frame: FrameType | None) -> list[FrameType]:
 
 def _is_tensor(value: object) -> bool:
     return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def _data_address(tensor: Any) -> int:  # noqa: ANN401
-    try:
-        return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
-    except Exception:  # sparse, nested and subclassed tensors have none
-        return 0
 
 
 def _hidden_children(value: Any) -> list[object]:  # noqa: ANN401

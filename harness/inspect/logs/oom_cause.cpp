@@ -13,7 +13,7 @@
 namespace membisect {
 namespace {
 
-using Cause = OutOfMemory::Cause;
+using OomCause = OutOfMemory::Cause;
 
 // What a healthy process has outside the allocator, at most: its context, kernels and libraries.
 constexpr Bytes usual_overhead = gib;
@@ -21,7 +21,7 @@ constexpr Bytes usual_overhead = gib;
 constexpr Bytes drivers_margin = 256 * mib;
 
 struct LikelyCause {
-  Cause cause;
+  OomCause cause;
   Bytes bytes;
   std::string text;
 };
@@ -41,55 +41,56 @@ std::vector<LikelyCause> suspects_in(const OutOfMemory& oom) {
   const Bytes reserved = *oom.allocated + oom.unallocated.value_or(0);
   if (oom.unallocated.value_or(0) > reserved / 10) {
     suspects.push_back(
-        {Cause::fragmentation, *oom.unallocated,
+        {OomCause::fragmentation, *oom.unallocated,
          format_size(*oom.unallocated) + " was reserved but unused, in pieces that did not serve"});
   }
   if (!oom.capacity) return suspects;
-  const auto suspect = [&](Cause cause, Bytes bytes, Bytes usual, std::string_view what) {
+  const auto suspect = [&](OomCause cause, Bytes bytes, Bytes usual, std::string_view what) {
     if (bytes - usual >= *oom.capacity / 10)
       suspects.push_back({cause, bytes - usual, fmt::format("{} was {}", format_size(bytes), what)});
   };
   const Bytes used = *oom.capacity - *oom.free;
   if (!oom.unallocated) {
-    suspect(Cause::unknown, used - reserved, usual_overhead,
+    suspect(OomCause::unknown, used - reserved, usual_overhead,
             "another process's, or unused in this one's pool");
   } else if (const auto own = own_use(oom, reserved)) {
-    suspect(Cause::other_process, used - *own, 0, "held by other processes");
-    suspect(Cause::outside_pytorch, *own - reserved, usual_overhead,
+    suspect(OomCause::other_process, used - *own, 0, "held by other processes");
+    suspect(OomCause::outside_pytorch, *own - reserved, usual_overhead,
             "this process's, outside PyTorch's allocator");
   } else {
-    suspect(Cause::outside_pytorch, used - reserved, usual_overhead,
+    suspect(OomCause::outside_pytorch, used - reserved, usual_overhead,
             "outside PyTorch's allocator, most likely another process's");
   }
   std::ranges::stable_sort(suspects, std::greater{}, &LikelyCause::bytes);
   return suspects;
 }
 
-std::pair<Cause, std::string> cause_of(const OutOfMemory& oom) {
-  if (!oom.request) return {Cause::unknown, "the message gives no figures, so the cause cannot be told"};
+std::pair<OomCause, std::string> cause_of(const OutOfMemory& oom) {
+  if (!oom.request) return {OomCause::unknown, "the message gives no figures, so the cause cannot be told"};
   if (*oom.request >= oom.capacity.value_or(1024 * gib))
-    return {Cause::demand, "one request, for " + format_size(*oom.request) + ", is more than the whole GPU"};
+    return {OomCause::demand,
+            "one request, for " + format_size(*oom.request) + ", is more than the whole GPU"};
   const std::string asked = "a request for " + format_size(*oom.request) + " failed";
-  if (oom.cause == Cause::limit)
-    return {Cause::limit, asked + ", as per_process_memory_fraction does not allow it"};
+  if (oom.cause == OomCause::limit)
+    return {OomCause::limit, asked + ", as per_process_memory_fraction does not allow it"};
   if (!oom.free || !oom.allocated)
-    return {Cause::unknown, asked + ", and the figures that would tell why are missing"};
+    return {OomCause::unknown, asked + ", and the figures that would tell why are missing"};
   const std::string failed = fmt::format("{} with {} allocated and {} free", asked,
                                          format_size(*oom.allocated), format_size(*oom.free));
   const Bytes needed = *oom.allocated + *oom.request;
   if (oom.capacity && needed > *oom.capacity) {
     return {
-        Cause::demand,
+        OomCause::demand,
         fmt::format("{}, which needs more than the GPU's {}{}", failed, format_size(*oom.capacity),
                     *oom.allocated > *oom.capacity ? "; some of it was off the GPU, as Windows allows" : "")};
   }
   if (oom.allowed && *oom.free >= *oom.request &&
       needed + oom.unallocated.value_or(0) > *oom.allowed - *oom.allowed / 100)
-    return {Cause::limit,
+    return {OomCause::limit,
             fmt::format("{}, as the process is allowed only {}", failed, format_size(*oom.allowed))};
   if (*oom.free > *oom.request + drivers_margin) {
     return {
-        Cause::unknown,
+        OomCause::unknown,
         failed +
             ", which is enough; a limit, the host's memory or a process that has since let go may be why"};
   }
@@ -103,12 +104,13 @@ std::pair<Cause, std::string> cause_of(const OutOfMemory& oom) {
   if (!suspects.empty() && room >= *oom.request)
     return {suspects[0].cause, failed + "; " + join(texts, ", and ")};
   if (!oom.capacity)
-    return {Cause::unknown, failed + "; it is not fragmentation, but what else was on the GPU is not known"};
+    return {OomCause::unknown,
+            failed + "; it is not fragmentation, but what else was on the GPU is not known"};
   if (!suspects.empty())
-    return {Cause::demand,
+    return {OomCause::demand,
             fmt::format("{}; {}, but that would not have made room", failed, join(texts, ", and "))};
-  return {Cause::demand, fmt::format("{}; little of the GPU's {} went to anything else", failed,
-                                     format_size(*oom.capacity))};
+  return {OomCause::demand, fmt::format("{}; little of the GPU's {} went to anything else", failed,
+                                        format_size(*oom.capacity))};
 }
 
 }  // namespace
@@ -119,11 +121,12 @@ std::optional<Finding> finding_of(const OutOfMemory& oom) {
   Finding finding{.kind = Kind::peak, .metric = Metric::cuda_allocated, .rank = oom.rank, .process = "main"};
   finding.device = oom.device;
   finding.site = oom.site;
-  if (oom.cause == Cause::fragmentation) {
+  if (oom.cause == OomCause::fragmentation) {
     finding.kind = Kind::fragmentation;
     finding.metric = Metric::cuda_reserved;
     finding.bytes = *oom.unallocated;
-  } else if (oom.cause == Cause::demand || (oom.cause == Cause::unknown && oom.allocated && oom.request)) {
+  } else if (oom.cause == OomCause::demand ||
+             (oom.cause == OomCause::unknown && oom.allocated && oom.request)) {
     finding.bytes = finding.demand = oom.allocated.value_or(0) + *oom.request;
   } else {
     return std::nullopt;

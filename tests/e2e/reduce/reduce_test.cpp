@@ -47,7 +47,9 @@ main()
   const Output output = membisect({"--good", "second==1.0,calm==1.0", "--bad", "second==2.0,calm==1.0", "--",
                                    "python", "job.py", folder / "data/sizes.txt", "--hub", "correct-horse"});
   const fs::path zip = folder / ".membisect/bundles/1.zip";
-  EXPECT_THAT(output.out, testing::EndsWith("Attach    " + zip.string() + "\n")) << output.errors;
+  EXPECT_THAT(output.out,
+              HasSubstr("Attach    " + zip.string() + "\nCommit    to find it: membisect --commits --good "))
+      << output.errors;
 
   const Json result = answer({"report", "1"}, 0);
   EXPECT_THAT(program_of(result),

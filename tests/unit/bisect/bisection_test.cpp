@@ -16,7 +16,7 @@ using Program = std::function<Trial(const Releases&)>;
 class FakeIndex : public EnvironmentSource {
  public:
   std::vector<ResolvedEnv> resolve_endpoints(std::vector<EnvSpec> /*specs*/, GpuChoice /*choice*/) override {
-    return {resolve({{{"a", "1"}, {"b", "1"}}}).value(), resolve({{{"a", "9"}, {"b", "9"}}}).value()};
+    return {resolve({{{"a", "1"}, {"b", "1"}}}).value(), resolve({{{"a", bad_release}, {"b", "9"}}}).value()};
   }
 
   Expected<ResolvedEnv> resolve(const Request& request) override {
@@ -39,6 +39,7 @@ class FakeIndex : public EnvironmentSource {
   [[nodiscard]] std::set<std::string> roots() const override { return {"a", "b"}; }
   const Workload& workload_at(const ResolvedEnv& /*environment*/) override { return workload_; }
 
+  std::string bad_release = "9";        // of `a`
   std::set<std::string> uninstallable;  // releases of `a`
 
  private:
@@ -96,6 +97,20 @@ TEST_F(WholeBisect, NamesTheReleaseAndClearsTheOtherPackage) {
   EXPECT_EQ(conclusion.outcome, Outcome::found);
   EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 5"));
   EXPECT_THAT(conclusion.cleared, testing::ElementsAre("b"));
+}
+
+TEST_F(WholeBisect, FindsTheFirstCuredReleaseAndTriesEachCureOnTheBadEnvironment) {
+  index.bad_release = "5";
+  index.uninstallable = {"7"};
+  runner.program = [](const Releases& has) { return leaking(has.at("a") >= 4 && has.at("a") < 8 ? mib : 0); };
+  const BisectResult result = bisect(options, index, runner, *this);
+  EXPECT_EQ(result.conclusion.culprits.at(0).first_cured, "8");
+  ASSERT_EQ(result.cures.size(), 2);
+  EXPECT_EQ(result.cures[0].change, "a==8");
+  EXPECT_EQ(result.cures[1].change, "a==3");
+  EXPECT_TRUE(result.cures[0].works && result.cures[1].works);
+  options.search.tries_cures = false;
+  EXPECT_THAT(bisect(options, index, runner, *this).cures, testing::IsEmpty());
 }
 
 TEST_F(WholeBisect, FindsASmallLeakBesideALargeOne) {

@@ -22,6 +22,20 @@ TEST(Remedies, FollowTheHolderAndNotItsDescription) {
   EXPECT_THAT(remedy_with({.kind = HolderKind::native}), HasSubstr("bisect"));
 }
 
+TEST(Remedies, OfAPeakFollowFromItsMakeupOrAreLeftOut) {
+  const auto remedy_with_most = [](BlockRole role, const std::string& file = "") {
+    return remedy_for(Finding{.kind = Kind::peak,
+                              .causes = {{{.bytes = mib, .count = 4, .role = role, .file = file}}},
+                              .by_role = {{role, mib}}});
+  };
+  EXPECT_THAT(remedy_with_most(BlockRole::activation), HasSubstr("checkpoint"));
+  EXPECT_THAT(remedy_with_most(BlockRole::optimizer), HasSubstr("optimizer"));
+  EXPECT_THAT(remedy_with_most(BlockRole::kept, "transformers/trainer_pt_utils.py"),
+              HasSubstr("preprocess_logits"));
+  EXPECT_EQ(remedy_with_most(BlockRole::other), "");
+  EXPECT_EQ(remedy_for(Finding{.kind = Kind::peak}), "");
+}
+
 TEST(Remedies, AKeyThatReadsLikeALibrarysFunctionIsOnlyAKey) {
   const Holder holder{.text = "list 'logs[\"in evaluation_loop()\"]'",
                       .packages = {"transformers"},

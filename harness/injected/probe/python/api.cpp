@@ -38,6 +38,7 @@ bool find_python() {
          find(python.raise, "PyErr_SetNone") && find(python.print_error, "PyErr_Print") &&
          find(python.clear_error, "PyErr_Clear") && find(python.current_frame, "PyEval_GetFrame") &&
          find(python.frame_line, "PyFrame_GetLineNumber") && find(python.set_trace, "PyEval_SetTrace") &&
+         find(python.take_lock, "PyGILState_Ensure") && find(python.release_lock, "PyGILState_Release") &&
          find(python.get_allocator, "PyMem_GetAllocator") &&
          find(python.get_arena_allocator, "PyObject_GetArenaAllocator") &&
          find(python.set_arena_allocator, "PyObject_SetArenaAllocator") &&
@@ -50,13 +51,13 @@ Object* done() {
   return python.true_object;
 }
 
-Object* file_of_frame(Object* frame) { return borrowed(borrowed(frame, "f_code"), "co_filename"); }
+Object* code_of_frame(Object* frame) { return borrowed(frame, "f_code"); }
+
+Object* file_of_frame(Object* frame) { return borrowed(code_of_frame(frame), "co_filename"); }
 
 const char* path_of_frame(Object* frame) { return text_of(file_of_frame(frame)); }
 
-const char* function_of_frame(Object* frame) {
-  return text_of(borrowed(borrowed(frame, "f_code"), "co_name"));
-}
+const char* function_of_frame(Object* frame) { return text_of(borrowed(code_of_frame(frame), "co_name")); }
 
 bool Frames::next() {
   frame_ = frame_ == nullptr ? python.current_frame() : borrowed(frame_, "f_back");

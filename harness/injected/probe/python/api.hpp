@@ -62,6 +62,8 @@ struct Python {
   Object* (*current_frame)();
   int (*frame_line)(Object*);
   void (*set_trace)(TraceFunction, Object*);
+  int (*take_lock)();
+  void (*release_lock)(int);
   void (*get_allocator)(int, ObjectAllocator*);
   void (*set_allocator)(int, ObjectAllocator*);
   void (*get_arena_allocator)(ArenaAllocator*);
@@ -79,6 +81,9 @@ bool find_python();
 
 /// What a native function returns when it has nothing to say.
 Object* done();
+
+/// The frame keeps it alive.
+Object* code_of_frame(Object* frame);
 
 /// The name of the file of a frame's code, or null. The code keeps it alive.
 Object* file_of_frame(Object* frame);

@@ -87,6 +87,7 @@ Object* on_collection(Object* /*self*/, Object* arguments) {
 Object* on_begin_import(Object* /*self*/, Object* /*arguments*/) {
   count_python_objects();
   begin_import();
+  pause_diagnosis();
   return done();
 }
 
@@ -94,6 +95,7 @@ Object* on_end_import(Object* /*self*/, Object* /*arguments*/) {
   count_python_objects();
   end_import();
   note_loaded_libraries();
+  resume_diagnosis();
   return done();
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "harness/injected/probe/sampler.hpp"
+#include "harness/injected/probe/tracing/operators.hpp"
 
 namespace membisect::probe {
 
@@ -13,10 +14,14 @@ constinit AllocationTable table;
 
 /// One word, so that it fits where the table keeps a size.
 struct AllocationTable::Block {
-  std::uint64_t size : 46;
-  std::uint64_t site : 16;
+  std::uint64_t size : 42;
+  std::uint64_t origin : origin_bits;
+  std::uint64_t role : 3;
   std::uint64_t is_early : 1;
   std::uint64_t is_claimed : 1;
+
+  [[nodiscard]] Site site() const { return site_of(origin); }
+  [[nodiscard]] BlockRole own_role() const { return static_cast<BlockRole>(role); }
 };
 
 void AllocationTable::follow(AllocatorKind subject, std::int64_t device, std::int64_t level,
@@ -29,9 +34,30 @@ void AllocationTable::follow(AllocatorKind subject, std::int64_t device, std::in
 
 void AllocationTable::book(const Block& block, std::int64_t sign) {
   const std::int64_t bytes = sign * static_cast<std::int64_t>(block.size);
-  accounts_[block.site].live += bytes;
-  if (block.is_early != 0) accounts_[block.site].early += bytes;
+  Account& account = accounts_[block.site()];
+  account.live += bytes;
+  if (block.is_early != 0) account.early += bytes;
   total_ += bytes;
+  if (!frozen_) count_block(block.origin, block.own_role(), bytes);
+}
+
+void AllocationTable::recount(Block& block, BlockRole role) {
+  count_block(block.origin, block.own_role(), -static_cast<std::int64_t>(block.size));
+  block.role = static_cast<std::uint64_t>(role);
+  count_block(block.origin, role, static_cast<std::int64_t>(block.size));
+}
+
+AllocationTable::Block AllocationTable::new_block(std::size_t size) {
+  // Unwinding takes microseconds, so small blocks get it only where they may be a leak's, and not without
+  // end.
+  constexpr std::int64_t most_small_stacks = 30'000;
+  const bool is_native = subject_ == AllocatorKind::heap || subject_ == AllocatorKind::mappings;
+  const bool with_stack =
+      is_native && (size >= 64 << 10 || (is_early_ && small_stacks_++ < most_small_stacks));
+  // A segment is not the tensor for which it was reserved.
+  return {size, current_origin(subject_ == AllocatorKind::segments ? 0 : size, with_stack),
+          static_cast<std::uint64_t>(is_capturing_ && !is_native ? BlockRole::graph_pool : BlockRole::other),
+          is_early_ ? 1U : 0U, 0};
 }
 
 void AllocationTable::enter(const void* address, Block block) {
@@ -54,14 +80,36 @@ void AllocationTable::note_request(Site site, std::size_t size) {
 }
 
 void AllocationTable::add(const void* block, std::size_t size) {
-  if (frozen_ || is_importing() || block == nullptr || size == 0) return;
-  enter(block, {size, current_site(), is_early_ ? 1U : 0U, 0});
+  // The tensors that an import makes count towards a peak, and its heap does not.
+  const bool is_of_tensors = subject_ == AllocatorKind::tensors || subject_ == AllocatorKind::device;
+  if (frozen_ || (is_importing() && !is_of_tensors) || block == nullptr || size == 0) return;
+  enter(block, new_block(size));
   note_request(current_site(), size);
-  check_level(static_cast<std::int64_t>(size));
+  if (!reaches_level()) return;
+  if (is_of_tensors && !is_capturing_) set_role(block, BlockRole::temporary);
+  on_level_(static_cast<std::int64_t>(size));
 }
 
-void AllocationTable::remove(const void* block) {
-  if (const std::size_t word = blocks_.take(block)) book(std::bit_cast<Block>(word), -1);
+void AllocationTable::remove(const void* address) {
+  auto block = std::bit_cast<Block>(blocks_.take(address));
+  if (block.size == 0) return;
+  book(block, -1);
+  if (!frozen_ || block.own_role() != BlockRole::other) return;
+  const bool was_saved = current_operators().is_in_backward && is_tensor_of_forward_pass(block.origin);
+  recount(block, was_saved ? BlockRole::activation : BlockRole::temporary);
+}
+
+std::optional<Origin> AllocationTable::origin_without_role(const void* address) {
+  const auto block = std::bit_cast<Block>(address == nullptr ? 0 : blocks_.find(address));
+  const bool is_open = block.own_role() == BlockRole::other || block.own_role() == BlockRole::temporary;
+  return block.size > 0 && is_open ? std::optional<Origin>(block.origin) : std::nullopt;
+}
+
+void AllocationTable::set_role(const void* address, BlockRole role) {
+  auto block = std::bit_cast<Block>(blocks_.find(address));
+  if (block.size == 0) return;
+  recount(block, role);
+  blocks_.put(address, std::bit_cast<std::size_t>(block));
 }
 
 void AllocationTable::shrink(const void* address, std::int64_t size) {
@@ -71,29 +119,33 @@ void AllocationTable::shrink(const void* address, std::int64_t size) {
   enter(address, block);
 }
 
-void AllocationTable::check_level(std::int64_t request) {
+bool AllocationTable::reaches_level() {
   const std::int64_t level = level_;
-  if (level > 0 && total_ >= level && level_.exchange(0) != 0) on_level_(request);
+  return level > 0 && total_ >= level && level_.exchange(0) != 0;
 }
 
 void AllocationTable::charge(AllocatorKind subject, std::int64_t size) {
-  if (subject == subject_ && !frozen_)
-    book({static_cast<std::uint64_t>(size), current_site(), is_early_ ? 1U : 0U, 0}, 1);
+  if (subject == subject_ && !frozen_) book(new_block(static_cast<std::size_t>(size)), 1);
 }
 
 void AllocationTable::refuse(AllocatorKind subject, std::int64_t size) {
-  if (subject != subject_) return;
-  Account& account = accounts_[current_site()];
-  account.live += size;
-  total_ += size;
+  if (subject != subject_ || frozen_) return;
+  constexpr std::int64_t largest_block = (std::int64_t{1} << 42) - 1;
+  Block block = new_block(static_cast<std::size_t>(std::min(size, largest_block)));
+  block.role = static_cast<std::uint64_t>(BlockRole::temporary);
+  // No level is out of reach of a request that no block could hold.
+  const std::int64_t beyond = size - static_cast<std::int64_t>(block.size);
+  book(block, 1);
+  total_ += beyond, accounts_[block.site()].live += beyond;
   note_request(current_site(), static_cast<std::size_t>(size));
-  check_level(size);
-  account.live -= size;
-  total_ -= size;
+  if (reaches_level()) on_level_(size);
+  total_ -= beyond, accounts_[block.site()].live -= beyond;
+  book(block, -1);
 }
 
 void AllocationTable::open_window() {
   for (Site site = 0; site < site_count(); ++site) accounts_[site].at_opening = accounts_[site].live;
+  mark_origins();
   is_early_ = true;
 }
 
@@ -122,7 +174,7 @@ std::int64_t AllocationTable::claim(const TopSite& suspect, std::uintptr_t addre
     const auto* start = reinterpret_cast<const void*>(address - offset);  // NOLINT(performance-no-int-to-ptr)
     auto block = std::bit_cast<Block>(blocks_.find(start));
     if (block.size == 0) continue;
-    if (block.size <= offset || block.site != suspect.site || block.is_claimed != 0 ||
+    if (block.size <= offset || block.site() != suspect.site || block.is_claimed != 0 ||
         (suspect.by_survivors && block.is_early == 0))
       return 0;
     block.is_claimed = 1;
@@ -136,8 +188,8 @@ void AllocationTable::inherit(const void* copy, const void* original) {
   if (copy == nullptr || original == nullptr) return;
   auto block = std::bit_cast<Block>(blocks_.find(copy));
   const auto source = std::bit_cast<Block>(blocks_.find(original));
-  if (block.size == 0 || source.size == 0) return;
-  block.site = source.site;
+  if (block.size == 0 || source.size == 0 || frozen_) return;
+  block.origin = moved_to(source.site(), block.origin);
   enter(copy, block);
 }
 

@@ -3,9 +3,10 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "harness/injected/probe/block_sizes.hpp"
-#include "harness/injected/probe/tracing/line_tracer.hpp"
+#include "harness/injected/probe/tracing/origins.hpp"
 #include "model/allocator_kind.hpp"
 
 namespace membisect::probe {
@@ -51,7 +52,8 @@ class AllocationTable {
   void open_window();
   void end_early_part() { is_early_ = false; }
 
-  /// No new block is tracked from here on, so that looking at the heap does not show in it.
+  /// No new block is tracked from here on, so that looking at the heap does not show in it. The origins
+  /// go on counting those that are freed, with the role that this shows them to have had.
   void freeze() { frozen_ = true; }
 
   /// `expected` is how much the window should have grown, and `early_share` the early part's share of it.
@@ -74,7 +76,15 @@ class AllocationTable {
   /// Has a block count for the line that allocated another, of which it is a copy.
   void inherit(const void* copy, const void* original);
 
+  /// Of the live block at that address, if there is one and nothing better is known of it than `temporary`.
+  [[nodiscard]] std::optional<Origin> origin_without_role(const void* address);
+  void set_role(const void* address, BlockRole role);
+
+  /// What is allocated while a CUDA graph is captured belongs to its pool.
+  void set_capturing(bool is_capturing) { is_capturing_ = is_capturing; }
+
   void restart_after_fork() {
+    restart_origins_after_fork();
     blocks_.unlock_after_fork();
     naming_.unlock();
   }
@@ -92,17 +102,21 @@ class AllocationTable {
   };
   struct Block;
 
+  Block new_block(std::size_t size);
   void add(const void* block, std::size_t size);
-  void remove(const void* block);
+  void remove(const void* address);
   void enter(const void* address, Block block);
   void book(const Block& block, std::int64_t sign);
+  void recount(Block& block, BlockRole role);
   void note_request(Site site, std::size_t size);
-  void check_level(std::int64_t request);
+  bool reaches_level();
 
   AllocatorKind subject_ = AllocatorKind::nothing;
   std::int64_t device_ = 0;
   std::atomic<bool> is_early_{false};
   std::atomic<bool> frozen_{false};
+  std::atomic<bool> is_capturing_{false};
+  std::atomic<std::int64_t> small_stacks_{0};
   std::atomic<std::int64_t> total_{0};
   std::atomic<std::int64_t> level_{0};
   void (*on_level_)(std::int64_t) = nullptr;

@@ -11,7 +11,10 @@
 #include "harness/injected/probe/series_file.hpp"
 #include "harness/injected/probe/tracing/allocation_table.hpp"
 #include "harness/injected/probe/tracing/external_memory.hpp"
+#include "harness/injected/probe/tracing/native_stack.hpp"
 #include "harness/injected/probe/tracing/object_hooks.hpp"
+#include "harness/injected/probe/tracing/operators.hpp"
+#include "harness/injected/probe/tracing/role_methods.hpp"
 
 namespace membisect::probe {
 namespace {
@@ -21,6 +24,7 @@ struct Plan {
   Identity process;
   bool is_garbage = false;
   bool seeks_holder = true;
+  bool seeks_causes = true;
   std::int64_t device = 0;
   std::int64_t first = 0;
   std::int64_t last = 0;
@@ -30,6 +34,9 @@ struct Plan {
   std::int64_t level = 0;
   std::int64_t line = 0;
   const char* path = "";
+
+  [[nodiscard]] bool has_two_levels() const { return level != 0 && first != 0 && line == 0; }
+  [[nodiscard]] bool is_peak() const { return level != 0 && !has_two_levels(); }
 
   /// Leaves two steps for the variables of the early part to be rebound.
   [[nodiscard]] std::int64_t middle() const { return last - std::max<std::int64_t>(2, (last - first) / 4); }
@@ -62,9 +69,22 @@ void record_gains() {
   }
 }
 
-void ask_finder(const char* method, std::int64_t argument) {
-  if (python.call_method(retainer_finder, method, "L", static_cast<long long>(argument)) == nullptr)
-    python.print_error();
+bool ask_finder(const char* method, std::int64_t argument) {
+  const bool has_answered =
+      python.call_method(retainer_finder, method, "L", static_cast<long long>(argument)) != nullptr;
+  if (!has_answered) python.print_error();
+  return has_answered;
+}
+
+void record_census(bool has_roles) {
+  if (!plan.seeks_causes) return;
+  // Beside a large peak, a small excess must still be told in detail.
+  record_origins(plan.is_peak() && plan.expected == 0 ? plan.level : plan.expected, plan.is_peak(),
+                 has_roles);
+}
+
+void take_census() {
+  if (plan.seeks_causes) record_census(ask_finder("assign_roles", plan.is_peak() ? 1 : 0));
 }
 
 std::int64_t suspects_bytes() {
@@ -95,6 +115,7 @@ std::int64_t suspects_bytes() {
   record_gains();
   if (!has_blocks) {
     record_suspect(0);
+    if (plan.subject == AllocatorKind::segments) record_census(false);
     wait_to_be_stopped();
   }
   const std::int64_t before = table.gain(suspect.site);
@@ -105,6 +126,7 @@ std::int64_t suspects_bytes() {
       2 * table.gain(suspect.site) < before && (plan.is_garbage || 4 * remaining.gain < plan.expected);
   if (!is_garbage) suspect = remaining;
   record_suspect(0);
+  take_census();
   name_holder(is_garbage);
 }
 
@@ -123,6 +145,7 @@ void on_level(std::int64_t request) {
   suspect = table.suspect(0, 0);
   if (4 * suspect.gain < table.live(largest)) suspect = {largest, table.live(largest)};
   record_suspect(suspect.site == current_site() ? request : 0);
+  record_census(false);
   level_reached = true;
 }
 
@@ -144,11 +167,21 @@ void after_trace_event(bool is_users) {
   if (plan.subject == AllocatorKind::external && !is_importing() &&
       (is_users || library_behind(current_callee().path) != nullptr))
     book_external_memory(static_cast<int>(plan.device));
-  if (!level_reached || !level_reached.exchange(false)) return;
+  // In the middle of an operator, its result has no tensor yet.
+  if (!level_reached || *current_operators().outer != '\0' || !level_reached.exchange(false)) return;
+  take_census();
   const std::int64_t before = table.live(suspect.site);
   if (2 * before < suspect.gain) wait_to_be_stopped();  // it was gone by the end of the operation
   ask_finder("collect", 0);
   name_holder(2 * (before - table.live(suspect.site)) > suspect.gain);
+}
+
+/// Checkpointing and hooks run Python code in autograd's threads, which Python did not start.
+void trace_backward_thread() {
+  if (is_this_thread_traced()) return;
+  const int state = python.take_lock();
+  trace_this_thread(after_trace_event);
+  python.release_lock(state);
 }
 
 Object* on_add_file(Object* /*self*/, Object* arguments) {
@@ -214,6 +247,7 @@ void read_diagnosis_plan() {
   plan.process.is_worker = next_number(text) != 0;
   plan.is_garbage = next_number(text) != 0;
   plan.seeks_holder = next_number(text) != 0;
+  plan.seeks_causes = next_number(text) != 0;
   for (std::int64_t* field : {&plan.device, &plan.first, &plan.last, &plan.expected, &plan.level, &plan.line})
     *field = next_number(text);
   plan.path = *text == ' ' ? text + 1 : text;
@@ -228,8 +262,10 @@ Object* ledger_functions() {
                                         {"holder", on_holder, takes_tuple}}};
   if (plan.subject == AllocatorKind::nothing) return python.none;
   Object* functions = python.build_value("{}");
-  for (Method& method : methods)
-    python.set_item(functions, method.name, python.new_function(&method, nullptr, nullptr));
+  for (const std::span<Method> some : {std::span<Method>(methods), role_methods()}) {
+    for (Method& method : some)
+      python.set_item(functions, method.name, python.new_function(&method, nullptr, nullptr));
+  }
   return functions;
 }
 
@@ -238,9 +274,19 @@ void start_diagnosis(Object* agents_finder) {
   retainer_finder = agents_finder;
   if (plan.subject == AllocatorKind::heap) track_python_objects();
   trace_this_thread(after_trace_event);
-  const bool has_two_levels = plan.level != 0 && plan.first != 0 && plan.line == 0;
-  table.follow(plan.subject, plan.device, has_two_levels ? plan.first : plan.level,
-               has_two_levels ? on_lower_level : on_level);
+  prepare_native_stacks();
+  table.follow(plan.subject, plan.device, plan.has_two_levels() ? plan.first : plan.level,
+               plan.has_two_levels() ? on_lower_level : on_level);
+}
+
+void pause_diagnosis() {
+  if (retainer_finder != nullptr) stop_tracing_this_thread();
+}
+
+void resume_diagnosis() {
+  if (retainer_finder == nullptr) return;
+  watch_operators(trace_backward_thread);
+  trace_this_thread(after_trace_event);
 }
 
 bool is_loop_to_diagnose(const char* path, std::int64_t line) {

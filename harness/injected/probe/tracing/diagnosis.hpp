@@ -17,6 +17,10 @@ Object* ledger_functions();
 
 void start_diagnosis(Object* agents_finder);
 
+/// Around the import of a library, whose many calls are not worth tracing.
+void pause_diagnosis();
+void resume_diagnosis();
+
 bool is_loop_to_diagnose(const char* path, std::int64_t line);
 void diagnose_at(std::int64_t iteration);
 

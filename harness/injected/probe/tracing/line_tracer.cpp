@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "harness/injected/probe/block_sizes.hpp"
+#include "harness/injected/probe/tracing/operators.hpp"
 
 namespace membisect::probe {
 namespace {
@@ -25,21 +26,27 @@ struct UserFrame {
 struct Call {
   Object* frame;
   Callee callee;
-  bool is_dispatch;  // or beneath one: how an operator is intercepted, and no caller of it
+  const void* module;
+  int line;
+  std::uint8_t library;   // one more than the depth of the call that is the LibraryPlace, or 0
+  bool is_outside_torch;  // that one
+  bool is_dispatch;       // or beneath one: how an operator is intercepted, and no caller of it
 };
 
 struct Thread {
-  std::array<Call, 96> calls;  // of any code
+  std::array<Call, 128> calls;  // of any code
   std::size_t call_depth;
   std::array<UserFrame, 64> frames;  // deeper calls count for the line that made them
   std::size_t depth;
   Site site;
   bool is_main;
+  bool is_traced;
 };
 
 constinit thread_local Thread thread{};
 std::atomic<Site> main_site{no_site};
 std::atomic<bool> main_is_in_backward{false};  // and so waits for the threads of its devices
+const Thread* main_thread = nullptr;
 void (*after_event)(bool) = nullptr;
 
 // Python's lock guards these.
@@ -72,14 +79,28 @@ void publish_call() {
 
 void enter_call(Object* frame, bool is_users) {
   if (thread.call_depth == thread.calls.size()) return;
-  const Call caller = thread.call_depth == 0 ? Call{} : thread.calls[thread.call_depth - 1];
-  Call call{frame, {path_of_frame(frame), function_of_frame(frame)}};
-  call.is_dispatch = caller.is_dispatch || strcmp(call.callee.function, "__torch_dispatch__") == 0 ||
-                     strstr(call.callee.path, "/agent/cpu_emulation/") != nullptr;
-  const bool is_wrapper = strstr(call.callee.path, "torch/_compile.py") != nullptr ||
-                          strstr(call.callee.path, "torch/_dynamo/") != nullptr;
-  if (call.is_dispatch || is_wrapper) call.callee = caller.callee;
-  if (is_users) call.callee = {};
+  Call call = thread.call_depth == 0 ? Call{} : thread.calls[thread.call_depth - 1];
+  call.frame = frame;
+  const Callee own = call.is_dispatch ? Callee{} : Callee{path_of_frame(frame), function_of_frame(frame)};
+  call.is_dispatch = call.is_dispatch || strcmp(own.function, "__torch_dispatch__") == 0 ||
+                     strstr(own.path, "/agent/cpu_emulation/") != nullptr;
+  const bool is_wrapper = strstr(own.path, "torch/_compile.py") != nullptr ||
+                          strstr(own.path, "torch/_dynamo/") != nullptr ||
+                          strstr(own.path, "/membisect/agent/") != nullptr;
+  if (strcmp(own.function, "forward") == 0) call.module = code_of_frame(frame);
+  if (is_users) {
+    call.callee = {};
+    call.library = 0;
+    call.is_outside_torch = false;
+  } else if (!call.is_dispatch && !is_wrapper) {
+    call.callee = own;
+    // The standard library's decorators and context managers lie between any two lines.
+    const bool is_outside_torch =
+        strstr(own.path, "-packages/") != nullptr && strstr(own.path, "-packages/torch/") == nullptr;
+    if (is_outside_torch || !call.is_outside_torch)
+      call.library = static_cast<std::uint8_t>(thread.call_depth + 1);
+    call.is_outside_torch = call.is_outside_torch || is_outside_torch;
+  }
   thread.calls[thread.call_depth++] = call;
   publish_call();
 }
@@ -91,12 +112,20 @@ void leave_call() {
 
 int on_trace(Object* /*self*/, Object* frame, int event, Object* /*argument*/) {
   after_event(thread.depth > 0 && thread.frames[thread.depth - 1].frame == frame);
-  if (event == return_event && thread.call_depth > 0 && thread.calls[thread.call_depth - 1].frame == frame)
-    leave_call();
+  Call* innermost = thread.call_depth == 0 ? nullptr : &thread.calls[thread.call_depth - 1];
+  if (innermost != nullptr && innermost->frame == frame) {
+    if (event == line_event && innermost->library == thread.call_depth)
+      innermost->line = python.frame_line(frame);
+    if (event == return_event) leave_call();
+  }
   if (event == call_event) {
-    Object* name = file_of_frame(frame);
+    Object* name = innermost != nullptr && innermost->is_dispatch ? nullptr : file_of_frame(frame);
     const auto file = static_cast<std::uint32_t>(name == nullptr ? 0 : files_by_name.find(name));
     enter_call(frame, file != 0);
+    // A generator goes on in the middle of a line.
+    if (Call& call = thread.calls[thread.call_depth - 1];
+        call.frame == frame && call.library == thread.call_depth)
+      call.line = python.frame_line(frame);
     if (file != 0 && thread.depth < thread.frames.size())
       thread.frames[thread.depth++] = {frame, file, thread.site};
   } else if (thread.depth > 0 && thread.frames[thread.depth - 1].frame == frame) {
@@ -119,8 +148,14 @@ void add_user_file(Object* name, const char* path) {
 void trace_this_thread(void (*on_event)(bool)) {
   after_event = on_event;
   thread.is_main = syscall(SYS_gettid) == getpid();
+  thread.is_traced = true;
+  if (thread.is_main) main_thread = &thread;
   python.set_trace(on_trace, nullptr);
 }
+
+void stop_tracing_this_thread() { python.set_trace(nullptr, nullptr); }
+
+bool is_this_thread_traced() { return thread.is_traced; }
 
 Site current_site() { return thread.site != no_site ? thread.site : main_site.load(); }
 
@@ -128,6 +163,18 @@ Callee current_callee() {
   if (thread.site == no_site)
     return main_is_in_backward ? Callee{"torch/autograd/__init__.py", "backward"} : Callee{};
   return thread.call_depth == 0 ? Callee{} : thread.calls[thread.call_depth - 1].callee;
+}
+
+LibraryPlace current_library_place() {
+  const auto place_in = [](const Thread& one) {
+    const Call innermost = one.call_depth == 0 ? Call{} : one.calls[one.call_depth - 1];
+    const Call library = innermost.library == 0 ? Call{} : one.calls[innermost.library - 1];
+    return LibraryPlace{library.callee.path, library.callee.function, library.line, innermost.module};
+  };
+  const LibraryPlace own = place_in(thread);
+  return own.line == 0 && thread.site == no_site && main_is_in_backward && current_operators().is_in_backward
+             ? place_in(*main_thread)
+             : own;
 }
 
 Site site_count() { return place_count; }

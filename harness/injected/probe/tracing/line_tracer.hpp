@@ -25,6 +25,9 @@ void add_user_file(Object* name, const char* path);
 /// before the current site moves, and is told whether it is in the user's code.
 void trace_this_thread(void (*on_event)(bool));
 
+void stop_tracing_this_thread();
+bool is_this_thread_traced();
+
 /// A thread that runs none of the user's code, such as autograd's, is taken to work for the main one.
 Site current_site();
 
@@ -35,6 +38,15 @@ struct Callee {
   const char* function = "";
 };
 Callee current_callee();
+
+/// Beneath the current site: the innermost line outside torch, or else torch's own.
+struct LibraryPlace {
+  const char* path = "";
+  const char* function = "";
+  std::int64_t line = 0;
+  const void* module = nullptr;  // the code of the innermost `forward`, which may be the user's
+};
+LibraryPlace current_library_place();
 
 Site site_count();
 Place place_of(Site site);

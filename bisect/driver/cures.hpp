@@ -1,0 +1,15 @@
+#pragma once
+
+#include "bisect/driver/search_driver.hpp"
+
+namespace membisect {
+
+/// Tries the bad environment with its culprits upgraded, and with them pinned. `signature` is that of the two
+/// environments.
+std::vector<Cure> try_other_releases(const std::vector<Culprit>& culprits, const Signature& signature,
+                                     const SearchSpace& space, SearchDriver& trials);
+
+/// The peak with each release of the culprit that was tried on the bad side's hardware and variables.
+std::vector<ReleasePeak> peaks_by_release(const Culprit& culprit, const SearchDriver& trials);
+
+}  // namespace membisect
