@@ -14,7 +14,7 @@ constexpr int lines_around = 7;
 std::optional<fs::path> file_in(const Installed& installed, const std::string& file) {
   const std::string module = file.substr(0, file.find_first_of("/."));
   for (const auto& [factor, distribution] : installed.distributions) {
-    const fs::path path = distribution.metadata.parent_path() / file;
+    fs::path path = distribution.metadata.parent_path() / file;
     if (distribution.modules.contains(module) && distribution.url.empty() && fs::is_regular_file(path))
       return path;
   }

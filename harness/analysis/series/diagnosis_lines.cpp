@@ -103,7 +103,7 @@ void read_blocks(Census& census, std::span<const std::int64_t> n) {
   if (census.live.empty() || static_cast<std::size_t>(n[1]) >= block_role_names.size() || n[2] <= 0 ||
       n[3] <= 0)
     return;
-  if (census.live.back().bytes > 0) census.live.push_back(Blocks(census.live.back()));
+  if (census.live.back().bytes > 0) census.live.push_back(census.live.back());
   Blocks& blocks = census.live.back();
   blocks.role = static_cast<BlockRole>(n[1]);
   std::tie(blocks.bytes, blocks.count) = std::tie(n[2], n[3]);

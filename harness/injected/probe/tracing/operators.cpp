@@ -12,19 +12,20 @@
 #include "harness/injected/probe/cuda/callers_library.hpp"
 
 namespace membisect::probe {
-namespace {
 
 /// c10::IntArrayRef.
-struct Sizes {
+struct __attribute__((visibility("default"))) Sizes {
   const std::int64_t* data;
   std::size_t count;
 };
 
 /// An at::TensorBase or a std::unique_ptr. With a destructor, it is returned through memory, as they are.
-struct Owner {
+struct __attribute__((visibility("default"))) Owner {
   void* pointer = nullptr;
   ~Owner() {}  // NOLINT(modernize-use-equals-default)
 };
+
+namespace {
 
 /// at::RecordFunctionCallback, as it has been since torch 1.12.
 struct Callback {
@@ -150,10 +151,12 @@ TensorType tensor_in(std::size_t block_size) {
   return fits ? operators.next : TensorType{};
 }
 
+#define MEMBISECT_EXPORT_CPP __attribute__((visibility("default")))
+
 // The memory format is a c10::optional before torch 2.2, which changes the symbol's name and nothing else.
 #define MEMBISECT_EMPTY_HOOK(name, optional)                                                              \
-  MEMBISECT_EXPORT Owner name(Sizes, void*, std::uint64_t, std::int8_t,                                   \
-                              std::uintptr_t) __asm__(EMPTY_SYMBOL(optional));                            \
+  MEMBISECT_EXPORT_CPP Owner name(Sizes, void*, std::uint64_t, std::int8_t,                               \
+                                  std::uintptr_t) __asm__(EMPTY_SYMBOL(optional));                        \
   Owner name(Sizes sizes, void* allocator, std::uint64_t keys, std::int8_t type, std::uintptr_t format) { \
     static std::atomic<decltype(&(name))> real;                                                           \
     const Making making(sizes, type);                                                                     \
@@ -171,8 +174,8 @@ TensorType tensor_in(std::size_t block_size) {
 MEMBISECT_EMPTY_HOOK(empty_generic, "St8optionalINS1_12MemoryFormatEE")
 MEMBISECT_EMPTY_HOOK(older_empty_generic, "NS1_8optionalINS1_12MemoryFormatEEE")
 
-MEMBISECT_EXPORT Owner empty_strided_generic(Sizes, Sizes, void*, std::uint64_t,
-                                             std::int8_t) __asm__(STRIDED_SYMBOL);
+MEMBISECT_EXPORT_CPP Owner empty_strided_generic(Sizes, Sizes, void*, std::uint64_t,
+                                                 std::int8_t) __asm__(STRIDED_SYMBOL);
 MEMBISECT_EXPORT std::size_t storage_bytes(Sizes, std::size_t, std::size_t) __asm__(BYTES_SYMBOL);
 
 Owner empty_strided_generic(Sizes sizes, Sizes strides, void* allocator, std::uint64_t keys,
