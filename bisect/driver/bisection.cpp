@@ -48,7 +48,12 @@ class Bisection {
     }
     announce(result_.conclusion, context_);
     diagnose_conclusion();
-    follow_up();
+    try {
+      follow_up();
+    } catch (const Failure& failure) {
+      // Such as a disk that the later releases have filled. The culprit is known all the same.
+      result_.conclusion.reason += fmt::format("; the search for a cure was cut short: {}", failure.what());
+    }
     if (const std::string changed = runner_.changed_input(); !changed.empty()) {
       result_.cures.clear();
       result_.conclusion = {Outcome::inconclusive,

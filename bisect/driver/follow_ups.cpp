@@ -46,8 +46,13 @@ void follow_up_culprits(const Signature& signature, const Tried& good, const Tri
     if (search.commits) find_package_commit(culprit, *own, context, trials);
     const bool is_first_boundary =
         &*std::ranges::find(culprits, culprit.factor, &Culprit::factor) == &culprit;
-    if (search.tries_newest && is_first_boundary)
-      try_later_releases(culprit, *own, space, search.tries_cures, context.source, trials);
+    if (!search.tries_newest || !is_first_boundary) continue;
+    try_newest_release(culprit, *own, space, context.source, trials);
+    // The bad environment may have only a rest of what the boundary brought, and that rest is what must go.
+    const bool is_alone = culprits.size() == 1;
+    if (search.tries_cures)
+      find_first_cured(culprit, is_alone ? space.bad.point : culprit.bad_side, is_alone ? signature : *own,
+                       space, trials);
   }
   const Culprit& first = culprits[0];
   if (search.tries_cures) {

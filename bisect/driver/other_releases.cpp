@@ -7,63 +7,75 @@ namespace membisect {
 
 namespace {
 
-/// The first good one of releases that follow a bad one. Those that cannot be tested are passed over, up to a
-/// point, and a release between the two kinds is not cured.
+/// From `release` on.
+Factors releases_from(const std::string& release, const std::string& factor, const SearchSpace& space) {
+  const std::string beyond_all = std::string(release.starts_with(conda_mark) ? conda_mark : "") + "999999";
+  Factors releases = space.values_between(factor, release, beyond_all);
+  releases.insert(releases.begin(), release);
+  return releases;
+}
+
+Request with_release(const Point& base, const std::string& factor, const std::string& release) {
+  return {with_values_of(base, {{factor, release}}, {factor}), {factor}};
+}
+
+/// A fault is often mended soon and may come back later, so the steps double until one is good, and only then
+/// halve. Releases that cannot be tested are passed over, up to a point.
 std::string first_good_of(Factors releases, const std::function<Result(const std::string&)>& result_of) {
   constexpr int most_skipped = 4;
   std::string first_good;
-  for (int skipped = 0; !releases.empty() && skipped < most_skipped;) {
-    const auto middle = releases.begin() + (std::ssize(releases) - 1) / 2;
-    const Result result = result_of(*middle);
-    if (result == Result::good) first_good = *middle;
+  std::ptrdiff_t stride = 1;
+  for (int skipped = 0, tries = 0; !releases.empty() && skipped < most_skipped; ++tries) {
+    if (tries > 1) stride *= 2;
+    const auto next = releases.begin() + (first_good.empty() ? std::min(stride, std::ssize(releases)) - 1
+                                                             : (std::ssize(releases) - 1) / 2);
+    const Result result = result_of(*next);
+    if (result == Result::good) first_good = *next;
     skipped += result == Result::skipped ? 1 : 0;
-    releases.erase(result == Result::bad ? releases.begin() : middle,
-                   result == Result::good ? releases.end() : middle + 1);
+    releases.erase(result == Result::bad ? releases.begin() : next,
+                   result == Result::good ? releases.end() : next + 1);
   }
   return first_good;
 }
 
 }  // namespace
 
-void try_later_releases(Culprit& culprit, const Signature& signature, const SearchSpace& space,
-                        bool seeks_first_cured, EnvironmentSource& source, SearchDriver& trials) {
+void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+                        EnvironmentSource& source, SearchDriver& trials) {
   const auto good = Version::parse(without_installer(culprit.good));
   const auto bad = Version::parse(without_installer(culprit.bad));
   if (!is_package_factor(culprit.factor) || !good || !bad) return;
-  const std::string& later = *good < *bad ? culprit.bad : culprit.good;
-  const std::string beyond_all = std::string(later.starts_with(conda_mark) ? conda_mark : "") + "999999";
-  Factors newer = space.values_between(culprit.factor, later, beyond_all);
-  newer.insert(newer.begin(), later);
-  const auto request_for = [&](const std::string& value) {
-    return Request{with_values_of(culprit.bad_side, {{culprit.factor, value}}, {culprit.factor}),
-                   {culprit.factor}};
-  };
+  const Factors newer = releases_from(*good < *bad ? culprit.bad : culprit.good, culprit.factor, space);
   const auto resolves = [&](const std::string& value) {
-    return source.resolve(request_for(value)).has_value();
+    return source.resolve(with_release(culprit.bad_side, culprit.factor, value)).has_value();
   };
   // The last ones often need a newer Python.
   const std::string newest = resolves(newer.back())
                                  ? newer.back()
                                  : std::ranges::partition_point(newer.begin() + 1, newer.end(), resolves)[-1];
-  const Request request = request_for(newest);
+  const Request request = with_release(culprit.bad_side, culprit.factor, newest);
   const Result result =
       trials.try_out(request, signature, space, "the newest release may have cured it").result;
   culprit.newest = {shown_value(newest),
                     result == Result::skipped ? std::nullopt : std::optional(result == Result::good)};
   if (*bad < *good) culprit.first_cured = culprit.good;
-  if (!seeks_first_cured || *bad < *good || result == Result::bad) return;
+}
+
+void find_first_cured(Culprit& culprit, const Point& base, const Signature& signature,
+                      const SearchSpace& space, SearchDriver& trials) {
+  if (!culprit.newest || culprit.newest->is_cured == false || !culprit.first_cured.empty()) return;
+  Factors later = releases_from(culprit.bad, culprit.factor, space);
+  const auto newest = std::ranges::find(later, culprit.newest->version, shown_value);
+  if (newest != later.end()) later.erase(newest + 1, later.end());
   // A release before the bad environment's own would be no upgrade.
-  const auto own = std::ranges::find(newer, value_in(space.bad.point, culprit.factor));
-  const auto end = std::ranges::find(newer, newest);
-  if (end == newer.begin()) return;
-  culprit.first_cured =
-      first_good_of({(own < end ? own : newer.begin()) + 1, end}, [&](const std::string& value) {
-        const Observation seen =
-            trials.try_out(request_for(value), signature, space, "it may be the first release that is cured");
-        const bool is_half_cured = seen.result == Result::skipped && seen.bytes > 0;
-        return is_half_cured ? Result::bad : seen.result;
-      });
-  if (culprit.first_cured.empty() && result == Result::good) culprit.first_cured = newest;
+  const auto own = std::ranges::find(later, value_in(space.bad.point, culprit.factor));
+  later.erase(later.begin(), (own != later.end() ? own : later.begin()) + 1);
+  culprit.first_cured = first_good_of(later, [&](const std::string& release) {
+    const Observation seen = trials.try_out(with_release(base, culprit.factor, release), signature, space,
+                                            "it may be the first release that is cured");
+    const bool is_half_cured = seen.result == Result::skipped && seen.bytes > 0;
+    return is_half_cured ? Result::bad : seen.result;
+  });
 }
 
 Scan scan_releases(const SearchSpace& space, std::optional<Signature> signature, const Focus& focus,

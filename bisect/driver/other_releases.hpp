@@ -6,10 +6,14 @@ namespace membisect {
 
 // Releases that a search for the boundary would not try.
 
-/// Tries the package's newest release that installs in the place of the culprit, and with `seeks_first_cured`
-/// those between. Says in the culprit what came of it.
-void try_later_releases(Culprit& culprit, const Signature& signature, const SearchSpace& space,
-                        bool seeks_first_cured, EnvironmentSource& source, SearchDriver& trials);
+/// Tries the package's newest release that installs in the place of the culprit, and says in the culprit what
+/// came of it.
+void try_newest_release(Culprit& culprit, const Signature& signature, const SearchSpace& space,
+                        EnvironmentSource& source, SearchDriver& trials);
+
+/// Tries the releases up to that one on `base`, unless it still has the growth.
+void find_first_cured(Culprit& culprit, const Point& base, const Signature& signature,
+                      const SearchSpace& space, SearchDriver& trials);
 
 struct Scan {
   std::vector<ScannedFactor> factors;

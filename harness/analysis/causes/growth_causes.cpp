@@ -31,6 +31,8 @@ void heed_holder(Blocks& blocks, const Finding& finding) {
 }  // namespace
 
 std::vector<Cause> causes_of_growth(const Census& census, const Finding& finding) {
+  // The heap's holes are no blocks. What is traced for them is what pins them, which is far less.
+  if (finding.metric == Metric::host_reserved) return {};
   std::map<decltype(place_of(Blocks{})), Gain> gains;
   for (const Blocks& blocks : census.live) {
     // Those are what a collection freed.

@@ -113,6 +113,24 @@ TEST_F(WholeBisect, FindsTheFirstCuredReleaseAndTriesEachCureOnTheBadEnvironment
   EXPECT_THAT(bisect(options, index, runner, *this).cures, testing::IsEmpty());
 }
 
+TEST_F(WholeBisect, AFaultThatComesBackDoesNotHideItsFirstCure) {
+  index.bad_release = "2";
+  const Conclusion conclusion = conclusion_for([](const Releases& has) {
+    return leaking(has.at("a") == 2 || (has.at("a") >= 5 && has.at("a") < 9) ? mib : 0);
+  });
+  EXPECT_EQ(conclusion.culprits.at(0).first_cured, "3");
+}
+
+TEST_F(WholeBisect, KeepsItsCulpritWhenALaterReleaseFillsTheDisk) {
+  index.bad_release = "6";
+  const Conclusion conclusion = conclusion_for([](const Releases& has) {
+    if (has.at("a") > 6) throw Failure("the disk is full");
+    return leaks_from_a5(has);
+  });
+  EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 5"));
+  EXPECT_THAT(conclusion.reason, testing::HasSubstr("the disk is full"));
+}
+
 TEST_F(WholeBisect, FindsASmallLeakBesideALargeOne) {
   const Conclusion conclusion = conclusion_for([](const Releases& has) {
     return leaking((has.at("a") >= 5 ? mib : 0) + (has.at("b") >= 8 ? 30 * kib : 0));

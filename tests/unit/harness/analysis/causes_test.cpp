@@ -75,6 +75,8 @@ TEST(GrowthCauses, LeaveOutAFullStoreAndAreScaledToTheRun) {
   ASSERT_EQ(causes.size(), 1);
   EXPECT_EQ(causes[0].blocks.count, 100);
   EXPECT_EQ(causes[0].blocks.bytes, 100 * mib);
+  EXPECT_THAT(causes_of_growth(census, {.metric = Metric::host_reserved, .bytes = 100 * mib}),
+              testing::IsEmpty());
   EXPECT_THAT(beyond(causes, causes), testing::IsEmpty());
 }
 
