@@ -24,6 +24,9 @@ void add_finding(Rows& rows, const Json& finding, Detail detail);
 /// Culprits or suspects.
 void add_changes(Rows& rows, const char* label, const Json& changes);
 
+/// The first of a run, or that of a bisect. Null if there is none.
+Json main_finding_of(const Json& document);
+
 /// One line that says what a document found. Text from outside goes through `quote`.
 std::string title_of(const Json& document, std::string (*quote)(const std::string&));
 

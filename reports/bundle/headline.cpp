@@ -25,9 +25,13 @@ StringMap facts_of(const Json& environment) {
 
 }  // namespace
 
-std::string title_of(const Json& document, std::string (*quote)(const std::string&)) {
+Json main_finding_of(const Json& document) {
   const Json findings = document.value("findings", Json::array());
-  const Json finding = findings.empty() ? document.value("finding", Json()) : findings[0];
+  return findings.empty() ? document.value("finding", Json()) : findings[0];
+}
+
+std::string title_of(const Json& document, std::string (*quote)(const std::string&)) {
+  const Json finding = main_finding_of(document);
   if (!finding.is_object()) {
     const std::string answer = text_at(document, "verdict") + text_at(document, "outcome");
     return "membisect " + text_at(document, "command") + (answer.empty() ? "" : ": " + answer);
@@ -44,8 +48,7 @@ std::string title_of(const Json& document, std::string (*quote)(const std::strin
 }
 
 std::string main_cause_of(const Json& document, std::string (*quote)(const std::string&)) {
-  const Json findings = document.value("findings", Json::array());
-  const Json finding = findings.empty() ? document.value("finding", Json()) : findings[0];
+  const Json finding = main_finding_of(document);
   const Json causes = finding.is_object() ? finding.value("causes", Json::array()) : Json::array();
   if (causes.empty()) return "";
   const Json& cause = causes[0];

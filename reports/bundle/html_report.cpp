@@ -127,9 +127,7 @@ bool shows_something(const std::vector<Json>& curves) {
 }
 
 std::string charts_in(const Json& document) {
-  const Json findings = document.value("findings", Json::array());
-  const std::string followed =
-      text_at(findings.empty() ? document.value("finding", Json()) : findings[0], "metric");
+  const std::string followed = text_at(main_finding_of(document), "metric");
   std::map<std::tuple<bool, std::string, std::size_t, std::string>, std::vector<Json>> charts;
   for (const Json& curve : curves_in(document)) {
     const std::string metric = text_at(curve, "metric");

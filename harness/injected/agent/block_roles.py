@@ -25,6 +25,25 @@ def data_address(tensor: Any) -> int:  # noqa: ANN401
         return 0
 
 
+def gradient_of(tensor: Any) -> object:  # noqa: ANN401
+    with contextlib.suppress(Exception):
+        return tensor.grad if tensor.is_leaf else None
+    return None
+
+
+def add_graph_behind(tensor: object, graph: set[Any]) -> None:
+    """Adds the autograd nodes from which it was computed."""
+    waiting: list[Any] = []
+    with contextlib.suppress(Exception):
+        waiting.append(getattr(tensor, "grad_fn", None))
+    while waiting:
+        function = waiting.pop()
+        if function is not None and function not in graph:
+            graph.add(function)
+            with contextlib.suppress(Exception):
+                waiting += [parent for parent, _ in function.next_functions]
+
+
 class BlockRoles:
     """A block keeps the first role that it is given."""
 
@@ -40,9 +59,11 @@ class BlockRoles:
         self.name_modules()
         trained = [each for one in optimizers for group in one.param_groups for each in group["params"]]
         self.mark(_instances(tensors, self.torch.nn.Parameter) + trained, PARAMETER)
-        self.mark([_gradient_of(each) for each in tensors], GRADIENT)
+        self.mark([gradient_of(each) for each in tensors], GRADIENT)
         self.mark([each for one in optimizers for each in _leaves_of(one.state)], OPTIMIZER)
-        graph = _graph_behind(tensors)
+        graph: set[Any] = set()
+        for tensor in tensors:
+            add_graph_behind(tensor, graph)
         self.mark_saved(graph)
         # A custom autograd function keeps its other arguments as attributes.
         contexts = [Node(each, None, "ctx") for each in graph if references.namespace_of(each)]
@@ -104,33 +125,12 @@ def _instances(values: list[Any], kind: type) -> list[Any]:
     return [each for each in values if issubclass(type(each), kind)]
 
 
-def _gradient_of(tensor: Any) -> object:  # noqa: ANN401
-    with contextlib.suppress(Exception):
-        return tensor.grad if tensor.is_leaf else None
-    return None
-
-
 def _leaves_of(value: object) -> Iterator[Any]:
     if isinstance(value, (dict, list, tuple)):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _leaves_of(each)
     else:
         yield value
-
-
-def _graph_behind(tensors: list[Any]) -> set[Any]:
-    waiting = []
-    for tensor in tensors:
-        with contextlib.suppress(Exception):
-            waiting.append(tensor.grad_fn)
-    graph = set()
-    while waiting:
-        function = waiting.pop()
-        if function is not None and function not in graph:
-            graph.add(function)
-            with contextlib.suppress(Exception):
-                waiting += [parent for parent, _ in function.next_functions]
-    return graph
 
 
 def _holder_of(node: Node) -> str:

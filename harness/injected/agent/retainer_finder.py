@@ -7,7 +7,6 @@ references frees them. The program is stopped afterwards.
 from __future__ import annotations
 
 import collections
-import contextlib
 import gc
 import os
 import sys
@@ -16,7 +15,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, Iterator, Protocol
 
 from . import references
-from .block_roles import BlockRoles, data_address
+from .block_roles import BlockRoles, add_graph_behind, data_address, gradient_of
 from .references import Node
 
 _AGENT = os.path.dirname(__file__)
@@ -164,13 +163,7 @@ class _Census:
 
     def count_graph(self, node: Node) -> None:
         before = len(self.graph_nodes)
-        waiting: list[Any] = [getattr(node.value, "grad_fn", None)]
-        while waiting:
-            function = waiting.pop()
-            if function is not None and function not in self.graph_nodes:
-                self.graph_nodes.add(function)
-                with contextlib.suppress(Exception):
-                    waiting += [parent for parent, _ in function.next_functions]
+        add_graph_behind(node.value, self.graph_nodes)
         if len(self.graph_nodes) > before:
             self.graphs.append((node, len(self.graph_nodes) - before))
 
@@ -245,11 +238,10 @@ def _is_tensor(value: object) -> bool:
 def _hidden_children(value: Any) -> list[object]:  # noqa: ANN401
     """References that the collector is not told of."""
     if _is_tensor(value):
-        with contextlib.suppress(Exception):
-            return [value.grad] if value.is_leaf else []
-    elif type(value).__name__ == "ndarray" and type(value).__module__ == "numpy":
+        return [gradient_of(value)]
+    if type(value).__name__ == "ndarray" and type(value).__module__ == "numpy":
         return [value.base, *(value.flat if value.dtype == object else ())]
-    elif type(value) is dict:
+    if type(value) is dict:
         return [key for key in value if type(key) is str]
     return []
 
