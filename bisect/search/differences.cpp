@@ -127,7 +127,7 @@ class Comparer {
       return std::log(median_of(bad, figure) / median_of(good, figure));
     };
     const double step = median_of(good, &Pace::rate) + median_of(bad, &Pace::rate);
-    double& excused = excused_[is_on_device(signature.finding.metric)];
+    double& excused = excused_[signature.finding.metric];
     const bool steps_differ =
         good[0].steps != bad[0].steps && good_[0].ending == Ending::exit && bad_[0].ending == Ending::exit;
     // What a timer keeps never repeats to the byte, as a run without a flaky leak does.
@@ -155,13 +155,23 @@ class Comparer {
     }
   }
 
+  /// Pages and reserves creep by chance, which says nothing about a peak of live bytes.
+  [[nodiscard]] double excused_in(Metric peak) const {
+    double most = 0;
+    for (const auto& [leak, bytes] : excused_) {
+      if (is_on_device(leak) == is_on_device(peak) && (counts_live_bytes(leak) || !counts_live_bytes(peak)))
+        most = std::max(most, bytes);
+    }
+    return most;
+  }
+
   void add_peak(Metric metric) {
     // What a trial that ran out of memory would have needed is not known, so nothing is known to be higher.
     if (good_[0].ending == Ending::oom) return;
     if (bad_[0].series.used_virtual_gpu() && !virtual_gpu_predicts(metric)) return;
     Difference peak = measured({{.kind = Kind::peak, .metric = metric}});
     Margin margin = focus_.peak_gap > 0 ? Margin{std::nullopt, focus_.peak_gap} : info_of(metric).peak_margin;
-    const auto excused = std::llround(excused_[is_on_device(metric)]);
+    const auto excused = std::llround(excused_in(metric));
     margin.wide += excused;
     if (margin.least) *margin.least += excused;
     if (!add(std::move(peak), margin)) return;
@@ -220,7 +230,7 @@ class Comparer {
   bool takes_any_;
   std::string loop_;
   std::vector<Metric> metrics_;
-  std::map<bool, double> excused_;  // of the peaks on devices, and on the host
+  std::map<Metric, double> excused_;  // of a peak, by the metric of the leak that both sides have
   std::vector<Difference> found_;
 };
 

@@ -44,6 +44,8 @@ for step in range(6):
     layer(torch.ones(4096, 512, dtype=layer.weight.dtype)).relu().sum().backward()
 )",
                "dtype");
+  ASSERT_EQ(result["outcome"], "found") << result.dump(1);
+  ASSERT_EQ(result["cures"].size(), 1) << result.dump(1);
   const Json& causes = result["finding"]["causes"];
   Bytes listed = 0;
   for (const Json& cause : causes) {

@@ -157,5 +157,19 @@ TEST(CompareEndpoints, RepeatsSlowTrialsOnlyForASmallGap) {
   EXPECT_TRUE(asks_again(on_gpu(75 * gib), on_gpu(78 * gib)));
 }
 
+TEST(Peaks, OfLiveBytesAreNotExcusedByPagesThatBothSidesGain) {
+  const auto with_rising_pages = [](std::int64_t steps, Bytes transient) {
+    Trial trial = made_trial(steps, climbing(0), transient);
+    for (Sample& sample : trial.series.processes[0].samples)
+      sample.anonymous = sample.anonymous_peak = sample.mapped = (100 + sample.iteration) * mib;
+    return trial;
+  };
+  const auto signature =
+      find_signature(with_rising_pages(100, 26 * mib), with_rising_pages(200, 52 * mib), {});
+  ASSERT_TRUE(signature);
+  EXPECT_EQ(signature->finding.metric, Metric::host_heap);
+  EXPECT_EQ(signature->finding.bytes, 26 * mib);
+}
+
 }  // namespace
 }  // namespace membisect
