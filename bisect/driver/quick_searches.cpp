@@ -5,6 +5,7 @@
 #include "bisect/driver/clearing.hpp"
 #include "bisect/driver/confirmation.hpp"
 #include "bisect/driver/culprit_finder.hpp"
+#include "bisect/search/replay_oracle.hpp"
 #include "bisect/search/short_trial.hpp"
 #include "model/text.hpp"
 
@@ -15,6 +16,16 @@ bool is_the_same_difference(const Signature& predicted, const Signature& real) {
   const double ratio = predicted.excess() / real.excess();
   return predicted.finding.kind == real.finding.kind && predicted.finding.metric == real.finding.metric &&
          !predicted.is_flaky && ratio > 0.5 && ratio < 2;
+}
+
+/// Whether a release inside a boundary was skipped only because these trials could not tell its side.
+bool leaves_doubt(const Conclusion& conclusion, const SearchDriver& cheap) {
+  return std::ranges::any_of(conclusion.culprits, [&](const Culprit& culprit) {
+    return std::ranges::any_of(cheap.tried, [&](const auto& entry) {
+      return has(culprit.skipped, value_in(entry.first, culprit.factor)) &&
+             (cheap.stands_in() || is_usable(entry.second.latest));
+    });
+  });
 }
 
 }  // namespace
@@ -49,7 +60,8 @@ std::shared_ptr<QuickSearch> search_with_short_trials(const Signature& signature
                           short_trial->steps};
   whole.add(good);
   whole.add(bad);
-  if (holds_in(whole, Cost::whole_run, brief.conclusion, signature, space))
+  if (!leaves_doubt(brief.conclusion, brief.trials) &&
+      holds_in(whole, Cost::whole_run, brief.conclusion, signature, space))
     return std::make_shared<QuickSearch>(std::move(brief));
   context.progress.note("brief trials did not explain it all; searching again with whole ones");
   return nullptr;
@@ -90,7 +102,8 @@ std::shared_ptr<QuickSearch> search_on_virtual_gpus(const Signature& signature, 
   if (!quick.quicker) move_into_bad_environment(quick.conclusion, quick.signature, space, quick.trials);
   whole.add(good);
   whole.add(bad);
-  if (!holds_in(whole, Cost::real_gpu, quick.conclusion, signature, space))
+  if (leaves_doubt(quick.conclusion, quick.trials) ||
+      !holds_in(whole, Cost::real_gpu, quick.conclusion, signature, space))
     return fall_back("virtual GPUs gave no answer that holds");
   check_cleared(quick.conclusion, space, whole);
   quick.conclusion.reason += "; virtual GPUs led the search, and the two sides were confirmed on real ones";
@@ -101,7 +114,8 @@ ReproCase with_quick_trials(ReproCase repro_case, const QuickSearch& quick) {
   const Trial& good = quick.trials.tried.at(point_of(repro_case.good->environment)).latest;
   const Trial& bad = quick.trials.tried.at(point_of(repro_case.bad.environment)).latest;
   const auto part = signature_like(repro_case.finding, good, bad, quick.trials.focus().step_loop);
-  if (!part) return repro_case;
+  // The reducer needs room to lower numbers.
+  if (!part || part->finding.bytes < std::min(4 * mib, repro_case.finding.bytes / 2)) return repro_case;
   std::tie(repro_case.finding.bytes, repro_case.finding.window, repro_case.finding.onset) =
       std::tie(part->finding.bytes, part->finding.window, part->finding.onset);
   std::tie(repro_case.good->trial, repro_case.bad.trial, repro_case.trial_spec) =

@@ -12,8 +12,8 @@ constexpr std::int64_t fewest_short_steps = 8;
 constexpr std::int64_t fewest_steps_for_peak = 2;  // the optimizer has its state from the second on
 constexpr Seconds least_saving = 3;
 
-// The reducer works on the opening too, and needs room to lower numbers.
-constexpr Bytes least_short_growth = 4 * mib;
+/// So that it stands well clear of what a program's start leaves behind.
+Bytes least_part_of(Bytes growth) { return std::min(growth / 2, std::clamp(growth / 8, 256 * kib, 4 * mib)); }
 
 /// As if it had been asked for that many steps.
 std::optional<Trial> stopped_after(const Trial& trial, const std::string& loop, std::int64_t steps) {
@@ -58,8 +58,7 @@ std::optional<ShortTrial> find_short_trial(const Signature& whole, const Trial& 
     ShortTrial short_trial{steps, loop, std::move(*brief_good), std::move(*brief_bad)};
     const auto part = signature_like(whole.finding, short_trial.good, short_trial.bad, focus.step_loop);
     const bool shows_it = part && shows_the_same(*part, whole);
-    if (shows_it && half_showed_it &&
-        part->finding.bytes >= std::min(least_short_growth, whole.finding.bytes / 2)) {
+    if (shows_it && half_showed_it && part->finding.bytes >= least_part_of(whole.finding.bytes)) {
       short_trial.signature = *part;
       return short_trial;
     }

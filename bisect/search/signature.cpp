@@ -27,7 +27,7 @@ constexpr Thresholds new_leak{0.07, 0.15};
 constexpr Thresholds change_in_amount{0.2, 0.4};
 
 double steps_since_onset(const Growth& leak) {
-  return static_cast<double>(leak.iterations - leak.finding.onset.value_or(0));
+  return static_cast<double>(leak.iterations - leak.onset);
 }
 
 }  // namespace

@@ -129,6 +129,14 @@ TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {
 
 using FullOpening = HardSearch;
 
+TEST_F(FullOpening, DoesNotSkipAReleaseThatOnlyAWholeTrialCanJudge) {
+  write("job.py", "import time, warming\nfor _ in range(1000):\n    warming.step()\n    time.sleep(0.004)\n");
+  const Output output = membisect({"--json", "--no-diagnose", "--no-newest", "--no-reduce", "--good",
+                                   "warming==1.0", "--bad", "warming==1.2", "--", "python", "job.py"});
+  EXPECT_THAT(output.errors, HasSubstr("levelling off, which is like neither environment"));
+  EXPECT_THAT(culprits_in(Json::parse(output.out)), ElementsAre("warming 1.1 -> 1.2"));
+}
+
 TEST_F(FullOpening, DoesNotClearALeakThatBeginsAfterIt) {
   const Output output = search_paced_job("leaky==1.10,second==2.0");
   EXPECT_THAT(output.errors, HasSubstr("searching again with whole ones"));

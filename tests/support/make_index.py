@@ -8,6 +8,7 @@ from pathlib import Path
 CALM = "def step():\n    return bytearray(50_000)\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytearray(50_000))\n"
 HALF_A_LEAK = LEAK.replace("50_000", "25_000")
+FILLS_A_CACHE = LEAK.replace("    kept.append(", "    if len(kept) < 112:\n        kept.append(")
 CRASH = "raise ImportError('this release is broken')\n"
 PEAK = "def step():\n    return len(bytearray(40_000_000))\n"
 CALLS_LEAKY = "from leaky import step\n"
@@ -90,6 +91,7 @@ RELEASES = [
     *[("layers", f"1.{minor}", LAYERS.format(minor=minor), []) for minor in range(16)],
     ("layers", "2.0", LAYERS.format(minor=0), []),
     *[("quiet", f"1.{minor}", CALM if minor < 11 else LEAK, []) for minor in range(16)],
+    *[("warming", f"1.{at}", source, []) for at, source in enumerate((CALM, FILLS_A_CACHE, LEAK))],
     ("plugin", "1.0", CALM, ["engine==1.0"]),
     ("plugin", "2.0", CALM, ["engine==2.0"]),
 ]

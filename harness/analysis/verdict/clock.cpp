@@ -148,6 +148,16 @@ LoopRun resampled(const ProcessSeries& process, Samples samples, Seconds silence
   return run;
 }
 
+/// Only those of the process that lasts longest, since the imports of processes that pile up are their leak.
+Bytes imports_at(Seconds time, const Series& series) {
+  const auto longest = std::ranges::max_element(series.processes, {}, [](const ProcessSeries& process) {
+    return process.samples.empty() ? 0 : process.samples.back().time - process.samples.front().time;
+  });
+  if (longest == series.processes.end()) return 0;
+  const auto next = std::ranges::upper_bound(longest->samples, time, {}, &Sample::time);
+  return next == longest->samples.begin() ? 0 : std::prev(next)->import_anonymous;
+}
+
 }  // namespace
 
 std::vector<LoopRun> stretches_outside(const std::vector<LoopRun>& loops, const ProcessSeries& process,
@@ -182,8 +192,10 @@ std::optional<LoopRun> tree_clock(const Series& series) {
   const Seconds length = (series.cut_at || series.load_began ? 1 : 0.9) * (series.tree.back().time - start);
   if (length < 0.9 * shortest_clock) return std::nullopt;
   std::vector<Sample> samples;
-  for (int interval = 1; interval <= intervals; ++interval)
-    samples.push_back({.time = start + length * interval / intervals});
+  for (int interval = 1; interval <= intervals; ++interval) {
+    const Seconds time = start + length * interval / intervals;
+    samples.push_back({.time = time, .import_anonymous = imports_at(time, series)});
+  }
   return as_loop({}, std::move(samples), length);
 }
 

@@ -1,6 +1,7 @@
 #include "harness/analysis/verdict/readings.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/analysis/verdict/trend.hpp"
 
@@ -60,11 +61,21 @@ std::vector<Reading> unusable_on_device(const LoopRun& run) {
 }
 
 /// A sum over processes is far off if one forks while they are read, as it often does where they pile up.
-/// Their number is exact, so the whole rise is spread by that.
+/// Their number is exact, so each counts for what one typically adds.
 void spread_over(const std::vector<Reading>& counts, std::vector<Reading>& tree) {
+  const std::size_t stride = 1 + tree.size() / 64;
+  std::vector<double> sizes;
+  for (std::size_t last = tree.size(); last > 0; last -= std::min(last, stride)) {
+    const std::size_t to = last - 1;
+    for (std::size_t from = 0; from < to; ++from) {
+      const std::int64_t more = counts[to].bytes - counts[from].bytes;
+      // What the program took before the first of them came is not theirs.
+      if (more > 0 && counts[from + 1].bytes > counts.front().bytes)
+        sizes.push_back(static_cast<double>(tree[to].bytes - tree[from].bytes) / static_cast<double>(more));
+    }
+  }
   const Bytes first = tree.front().bytes;
-  const Bytes each = (std::ranges::max(tree, {}, &Reading::bytes).bytes - first) /
-                     (counts.back().bytes - counts.front().bytes);
+  const Bytes each = std::llround(median(sizes));
   for (std::size_t at = 0; at < tree.size(); ++at)
     tree[at].bytes = first + each * (counts[at].bytes - counts.front().bytes);
 }
@@ -90,8 +101,10 @@ std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
   // Its own figure would pass for the whole.
   if (pile_up && counts.size() < fewest_readings) return {};
   if (pile_up) spread_over(counts, tree);
-  if (has_others && keeps_up(tree_readings(series, run, &TreeSample::mapped), tree) &&
-      rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last))
+  // Imports can take most of the tree's time, so that its typical rate is none.
+  const bool shows_more =
+      (pile_up && run.is_tree()) || rate_between(tree, 0, last) > 1.5 * rate_between(own, 0, last);
+  if (has_others && shows_more && keeps_up(tree_readings(series, run, &TreeSample::mapped), tree))
     return tree;
   return has_own ? own : std::vector<Reading>{};
 }

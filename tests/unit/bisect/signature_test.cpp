@@ -24,6 +24,7 @@ TEST(ShortTrial, IsTheShortestThatShowsTheWholeGrowthAndSavesTime) {
   };
   EXPECT_EQ(steps_for(leaking(100 * kib, 2000), 2000), 64);
   EXPECT_EQ(steps_for(leaking(100 * kib, 200), 200), 0);
+  EXPECT_EQ(steps_for(leaking(2 * kib, 2000), 2000), 256);
   const auto late = [](auto step) { return mib + 100 * kib * std::max<Bytes>(0, step - 1200); };
   EXPECT_EQ(steps_for(made_trial(2000, late), 2000), 0);
   const auto quickening = [](auto step) {
@@ -74,11 +75,42 @@ TEST(Signature, ProcessesThatPileUpAreBadHoweverUnevenTheirSumIs) {
                                   {11, 436, 13},
                                   {14, 421, 14}});
   EXPECT_EQ(classify(signature, uneven).result, Result::bad);
+  // Neither a sum that is too high nor one that is too low changes the rate, or it would be a second
+  // boundary.
+  for (const Bytes error : {-90, 120}) {
+    std::vector<Look> off = even;
+    off[13].mebibytes += error;
+    off[0].mebibytes += error;
+    EXPECT_NEAR(level_in(signature, with_tree(off)).value(), 11.0 * mib, 0.2 * mib);
+  }
   const Trial unseen_at_last =
       with_tree({{0, 312, 2}, {1, 256, 3}, {3, 342, 5}, {5, 382, 7}, {8, 398, 9}, {11, 436, 13}});
   EXPECT_NE(classify(signature, unseen_at_last).result, Result::good);
   EXPECT_EQ(classify(signature, with_tree({{0, 312, 2}, {5, 382, 7}, {9, 429, 11}, {14, 480, 16}})).result,
             Result::skipped);
+}
+
+TEST(Signature, OfProcessesThatPileUpLeavesOutTheImportsBeforeThem) {
+  const auto after_imports = [](std::int64_t piled_up) {
+    Trial trial;
+    ProcessSeries main{.pid = 1, .python_version = "3.11.2", .has_exited = true};
+    for (std::int64_t at = 0; at <= 100; ++at) {
+      const Seconds time = 0.05 * static_cast<double>(at);
+      const Bytes imports = 4 * mib * std::min<Bytes>(at, 70);
+      const std::int64_t workers = piled_up * std::clamp<std::int64_t>(at - 70, 0, 20) / 20;
+      const Bytes all = 5 * mib + imports + 10 * mib * workers;
+      Sample& sample = main.samples.emplace_back(Sample{.time = time});
+      sample.anonymous = sample.mapped = 5 * mib + imports;
+      sample.heap = sample.import_heap = sample.import_anonymous = imports;
+      trial.series.tree.push_back({time, all, all, 4 * all, 1 + workers});
+    }
+    trial.series.processes = {main, {.pid = 2, .forked_from = 1, .is_worker = true}};
+    return trial;
+  };
+  const Signature signature = find_signature(after_imports(0), after_imports(20), {}).value();
+  ASSERT_TRUE(signature.leak);
+  EXPECT_EQ(signature.good_level, 0);
+  EXPECT_NEAR(signature.excess(), 200.0 * mib, 25.0 * mib);
 }
 
 TEST(Signature, HeavierImportsAreNoDifference) {
