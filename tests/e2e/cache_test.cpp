@@ -74,6 +74,28 @@ for _ in range(50):
   EXPECT_THAT(membisect({"run", "calm==1.0", "--", "true"}).errors, HasSubstr("write it like 50G"));
 }
 
+TEST_F(Cache, IsNotCountedAnewForPackagesThatEnvironmentsShare) {
+  fs::copy(BUILD_DIR "/tests/index", outside / "index", fs::copy_options::recursive);
+  run_captured({{TEST_PYTHON, "-c",
+                 "import sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'w') as wheel, "
+                 "zipfile.ZipFile(sys.argv[2]) as small:\n"
+                 "    wheel.writestr('weights', b'1' * (30 << 20))\n"
+                 "    for name in small.namelist():\n"
+                 "        wheel.writestr(name, small.read(name) + b'weights,,\\n' * name.endswith('RECORD'))",
+                 outside / "index/calm/calm-1.0-py3-none-any.whl",
+                 BUILD_DIR "/tests/index/calm/calm-1.0-py3-none-any.whl"}});
+  variables["UV_DEFAULT_INDEX"] = "file://" + (outside / "index").string();
+  variables["MEMBISECT_CACHE"] = outside / "shared";
+  variables["MEMBISECT_CACHE_LIMIT"] = "50M";
+  for (const char* env : {"calm==1.0", "calm==1.0,second==1.0", "calm==1.0,second==2.0"}) use(env);
+  EXPECT_EQ(cached().size(), 3);
+  EXPECT_FALSE(fs::exists(outside / "shared/.membisect-count"));
+
+  variables["MEMBISECT_CACHE_LIMIT"] = "25M";
+  use("calm==2.0");
+  EXPECT_THAT(cached(), ElementsAre("calm 2.0"));
+}
+
 TEST_F(Cache, RefusesADownloadThatCannotFit) {
   if (!run_captured({{"unshare", "-Urm", "true"}}).status.succeeded()) GTEST_SKIP() << "no user namespaces";
   for (const char* made : {"index", "small"}) fs::create_directories(outside / made);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "harness/environments/install/built_points.hpp"
+#include "harness/environments/install/installed.hpp"
 #include "harness/util/cache_entry.hpp"
 #include "harness/util/installation.hpp"
 #include "harness/util/interrupt.hpp"
@@ -17,6 +18,7 @@ namespace membisect {
 namespace {
 
 constexpr Bytes default_cache_limit = 50 * gib;
+constexpr Bytes block = 512;
 constexpr const char* count_file = ".membisect-count";
 
 // The folders that hold entries. Runtimes and jobs are not among them: a job in a queue needs its own, and
@@ -66,7 +68,6 @@ class DiskLedger {
   };
 
   void walk(const fs::path& path, Links& links) {
-    constexpr Bytes block = 512;
     struct stat status {};
     if (lstat(path.c_str(), &status) != 0) return;
     const bool is_folder = S_ISDIR(status.st_mode);
@@ -160,15 +161,40 @@ bool remove_unless_held(const fs::path& folder, const fs::path& cache) {
   return true;
 }
 
-/// A whole entry does not change, so its marker remembers its size.
-Bytes remembered_size(CacheEntry entry) {
-  const fs::path marker = entry.folder / cache_marker;
-  if (const auto known = parse_size(try_read_file(marker).value_or(""))) return *known;
+/// Of its packages that uv has linked into one of the `others` too.
+Bytes shared_with(const std::vector<fs::path>& others, const fs::path& venv) {
+  Bytes bytes = 0;
+  for (const fs::path& library : children_of(venv / "lib")) {
+    for (const fs::path& package : children_of(library / "site-packages")) {
+      const fs::path metadata = package.lexically_relative(venv) / "METADATA";
+      const auto has_it = [&](const fs::path& other) {
+        std::error_code absent;
+        return fs::equivalent(venv / metadata, other / metadata, absent);
+      };
+      if (package.extension() != ".dist-info" || std::ranges::none_of(others, has_it)) continue;
+      for (const std::string& file : recorded_files(package)) {
+        struct stat status {};
+        if (lstat((package.parent_path() / file).c_str(), &status) == 0 && status.st_nlink > 1)
+          bytes += status.st_blocks * block;
+      }
+    }
+  }
+  return bytes;
+}
+
+std::optional<Bytes> remembered_size(const CacheEntry& entry) {
+  return parse_size(try_read_file(entry.folder / cache_marker).value_or(""));
+}
+
+/// What it adds to the entries that are `counted`. A whole entry does not change, so its marker remembers
+/// that.
+Bytes added_size(CacheEntry entry, const std::vector<fs::path>& counted) {
   FileLock use(use_file_of(entry.folder));
   use.share();
   DiskLedger().add(entry);
-  if (fs::exists(marker)) write_file(marker, std::to_string(entry.bytes));
-  return entry.bytes;
+  const Bytes added = std::max<Bytes>(0, entry.bytes - shared_with(counted, entry.folder));
+  if (is_cached(entry.folder)) write_file(entry.folder / cache_marker, std::to_string(added));
+  return added;
 }
 
 /// An exact count takes seconds, so its total is kept, with the whole entries that it covered.
@@ -180,16 +206,25 @@ void remember_count(const fs::path& cache, Bytes total, const std::vector<CacheE
   write_file(cache / count_file, text);
 }
 
-/// The last count, and every other entry as if it shared no file.
+/// The last count, and what each other entry has added.
 Bytes upper_bound_of(const fs::path& cache) {
   const std::string text = try_read_file(cache / count_file).value_or("");
   const auto lines = split(text, '\n');
   const auto total = lines.empty() ? std::nullopt : parse_size(lines[0]);
   Bytes bound = total.value_or(0);
+  std::vector<fs::path> counted;
+  std::vector<CacheEntry> unknown;
   for (const CacheEntry& entry : entries_in(cache)) {
-    if (!total || std::ranges::count(lines, entry.folder.lexically_relative(cache).string()) == 0)
-      bound += remembered_size(entry);
+    const bool is_in_total =
+        total && std::ranges::count(lines, entry.folder.lexically_relative(cache).string()) > 0;
+    if (const auto size = is_in_total ? 0 : remembered_size(entry)) {
+      bound += *size;
+      counted.push_back(entry.folder);
+    } else {
+      unknown.push_back(entry);
+    }
   }
+  for (const CacheEntry& entry : unknown) bound += added_size(entry, counted);
   return bound;
 }
 
@@ -232,7 +267,9 @@ void enforce_cache_limit(const fs::path& cache, Progress& progress) {
   const auto limit = cache_limit();
   if (!limit) return;
   if (upper_bound_of(cache) <= *limit) return;
-  if (const Pruning pruning = prune_cache(cache, {.down_to = limit}); !pruning.removed.empty()) {
+  // With room to spare, or every build would be followed by another count.
+  if (const Pruning pruning = prune_cache(cache, {.down_to = *limit - *limit / 10});
+      !pruning.removed.empty()) {
     progress.note(fmt::format("removed {} from the cache, to keep it within {} (MEMBISECT_CACHE_LIMIT)",
                               counted(std::ssize(pruning.removed), "folder"), format_size(*limit)));
   }
