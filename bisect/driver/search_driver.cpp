@@ -268,10 +268,11 @@ Observation SearchDriver::observe(const Run& ran, const Signature& signature, co
   if (seen.result != Result::good) return seen;
   const Tried& side = tried.at(seen.point);
   int runs = ran.question.confirming ? affordable_runs(side.latest.seconds, 10, 6) : 1;
-  if (signature.is_flaky || has_seen_flakiness_)
+  int room = runs;  // all are likely to be needed
+  if (signature.is_flaky || has_seen_flakiness_) {
     runs = ran.is_new ? flaky_runs : flaky_runs + 1 - static_cast<int>(side.runs.size());
-  const auto room =
-      static_cast<int>(runs > 2 ? runner_.room_for({as_run(side.environment), trial_spec_}).trials : 1);
+    room = static_cast<int>(runner_.room_for({as_run(side.environment), trial_spec_}).trials);
+  }
   for (int left = runs - 1; left > 0; left -= room) {
     std::vector<Run> repeats =
         run(std::vector<Question>(std::min(left, room), {ran.question.request, true}), space, left + 1);
@@ -339,7 +340,7 @@ Observation SearchDriver::try_out(const Request& request, const Signature& signa
   std::vector<Question> questions{{request}};
   const std::size_t most = 1 + (later.empty() || !needs_a_trial(request, space) ? 0 : spare_room(space, 1));
   for (const Request& one : later) {
-    if (questions.size() < most && is_cheap_to_build(one)) questions.push_back({one});
+    if (questions.size() < most && is_cheap_to_build(one, space)) questions.push_back({one});
   }
   const std::vector<Run> runs = run(questions, space, 1);
   for (const Run& ran : std::span(runs).subspan(1)) {

@@ -117,7 +117,7 @@ class SearchDriver {
   std::size_t spare_room(const SearchSpace& space, std::size_t needed);
   Expected<ResolvedEnv> resolve(const Request& request, const SearchSpace& space);
   bool needs_a_trial(const Request& request, const SearchSpace& space);
-  bool is_cheap_to_build(const Request& request);
+  bool is_cheap_to_build(const Request& request, const SearchSpace& space);
   void add_later_questions(const NextTrial& next, const SearchSpace& space,
                            const std::vector<Answer>& history, std::vector<Question>& questions);
   void note_trial(TrialSummary summary, const TrialResult* measured);

@@ -11,7 +11,7 @@ SearchSpace space_of(const MeasuredEnv& good, const MeasuredEnv& bad, Environmen
   space.values_between = [&source](const std::string& factor, const std::string& from,
                                    const std::string& to) { return source.values_between(factor, from, to); };
 
-  space.is_ready = [&source](const Request& request) { return source.was_built(request.target); };
+  space.is_ready = [&source](const Request& request) { return source.has_packages_of(request.target); };
   space.machines = source.placement().hardware_on_offer();
 
   const std::set<std::string> roots = source.roots();

@@ -33,19 +33,24 @@ bool SearchDriver::needs_a_trial(const Request& request, const SearchSpace& spac
   return environment && !tried.contains(point_of(*environment));
 }
 
-bool SearchDriver::is_cheap_to_build(const Request& request) {
-  return room_.is_granted || (last_build_ > 0 && last_build_ < last_run_) ||
-         source_.has_packages_of(request.target);
+bool SearchDriver::is_cheap_to_build(const Request& request, const SearchSpace& space) {
+  if (room_.is_granted || (last_build_ > 0 && last_build_ < last_run_)) return true;
+  if (!source_.has_packages_of(request.target)) return false;
+  // A request that does not install as it stands may bring in any release of torch.
+  const auto environment = resolve(request, space);
+  return environment &&
+         value_in(point_of(*environment), space.carrier) == value_in(request.target, space.carrier);
 }
 
 /// Those that may be asked next, as far as there is room to run them now.
 void SearchDriver::add_later_questions(const NextTrial& next, const SearchSpace& space,
                                        const std::vector<Answer>& history, std::vector<Question>& questions) {
-  if (next.question.confirming) return;
+  if (next.question.confirming || next.remaining <= 1) return;
   const std::size_t most = questions.size() + spare_room(space, questions.size());
   if (most == questions.size() || !needs_a_trial(next.question.request, space)) return;
   for (const Question& later : questions_after(next.question, space, history, most + 1)) {
-    if (questions.size() < most && is_cheap_to_build(later.request) && needs_a_trial(later.request, space))
+    if (questions.size() < most && is_cheap_to_build(later.request, space) &&
+        needs_a_trial(later.request, space))
       questions.push_back(later);
   }
 }

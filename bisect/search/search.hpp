@@ -53,7 +53,7 @@ struct SearchSpace {
   /// The package inside which the memory is allocated. It decides what is asked first, and nothing else.
   std::string hint;
 
-  /// Whether an environment is built already, or needs no building. It may be left unset.
+  /// Whether an environment needs little or no download. It may be left unset.
   std::function<bool(const Request&)> is_ready;
 
   /// Set where the values are in no index, as a package's commits are not.

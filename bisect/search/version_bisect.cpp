@@ -85,7 +85,7 @@ class ReleaseRange {
         near, [&](std::size_t at) { return oracle_.space.is_ready(question_at(at, base).request); });
     if (ready == near.end() || *ready == at_) return;
     at_ = *ready;
-    oracle_.why = "it is near the middle, and built already";
+    oracle_.why = "it is near the middle, and downloaded already";
   }
 
   ReplayOracle& oracle_;

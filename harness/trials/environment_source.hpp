@@ -44,9 +44,6 @@ class EnvironmentSource {
   /// Whether it is in this machine's cache.
   [[nodiscard]] virtual bool is_built(const ResolvedEnv& /*environment*/) const { return true; }
 
-  /// The same, as far as is known without resolving it.
-  virtual bool was_built(const Point& /*point*/) { return true; }
-
   /// Whether each of the point's packages is in some environment that was built, so that it needs little
   /// download.
   virtual bool has_packages_of(const Point& /*point*/) { return true; }

@@ -107,6 +107,7 @@ std::vector<ResolvedEnv> RunnerEnvironments::resolve_endpoints(std::vector<EnvSp
 }
 
 Expected<ResolvedEnv> RunnerEnvironments::resolve(const Request& request) {
+  built_points_.reset();  // trials may have built more since
   const auto whole = lock_history_ ? lock_history_->completed(request) : request;
   if (!whole) return failure_of(whole);
   auto environment = resolver_.resolve(*whole);
@@ -144,16 +145,13 @@ bool RunnerEnvironments::is_built(const ResolvedEnv& environment) const {
   return membisect::is_built(installable(environment), cache_folder());
 }
 
-bool RunnerEnvironments::was_built(const Point& point) {
-  if (!built_points_) built_points_ = points_built_in(cache_folder());
-  return built_points_->contains(software_in(point));
-}
-
 bool RunnerEnvironments::has_packages_of(const Point& point) {
-  const std::set<Point> built = points_built_in(cache_folder());
+  if (!built_points_) built_points_ = points_built_in(cache_folder());
+  const std::string python = major_minor(value_in(point, "python"));
   return std::ranges::all_of(software_in(point), [&](const auto& entry) {
-    return std::ranges::any_of(built,
-                               [&](const Point& one) { return value_in(one, entry.first) == entry.second; });
+    return std::ranges::any_of(*built_points_, [&](const Point& one) {
+      return value_in(one, entry.first) == entry.second && major_minor(value_in(one, "python")) == python;
+    });
   });
 }
 

@@ -24,7 +24,6 @@ class RunnerEnvironments : public EnvironmentSource {
   std::optional<Installed> inspect(const ResolvedEnv& environment, const std::string& label) override;
   bool has_same_files(const ResolvedEnv& other, const std::string& label, const MeasuredEnv& tried) override;
   [[nodiscard]] bool is_built(const ResolvedEnv& environment) const override;
-  bool was_built(const Point& point) override;
   bool has_packages_of(const Point& point) override;
   [[nodiscard]] const Placement& placement() const override { return settings_.placement; }
   [[nodiscard]] const GitRepository* repository() const override {

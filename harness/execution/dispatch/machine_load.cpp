@@ -75,13 +75,21 @@ std::size_t MachineLoad::room_in_memory() const {
   return may_share_ ? static_cast<std::size_t>(std::max<Bytes>(1, memory_ / 2 / largest_)) : 1;
 }
 
-std::size_t MachineLoad::room() const {
+double MachineLoad::trials_at_full_speed() const {
   const double looks = std::max(1.0, looks_);
   const double idle =
       std::min(static_cast<double>(cores_), std::thread::hardware_concurrency() - other_threads_ / looks);
-  // A trial that lacks a third of a core still gains more than it costs.
-  const double trials = idle / std::max(1.0, own_threads_ / looks) + 1.0 / 3;
-  return std::min(room_in_memory(), static_cast<std::size_t>(std::clamp(trials, 1.0, most_trials_at_once)));
+  return idle / std::max(1.0, own_threads_ / looks);
+}
+
+std::size_t MachineLoad::room() const {
+  // A second trial brings the search half a step further, so the two may take up to half as long again.
+  const double trials = std::clamp(trials_at_full_speed() + 2.0 / 3, 1.0, most_trials_at_once);
+  return std::min(room_in_memory(), static_cast<std::size_t>(trials));
+}
+
+bool MachineLoad::has_been_contended() const {
+  return has_shared_ && (room_in_memory() < 2 || trials_at_full_speed() < 5.0 / 3);
 }
 
 }  // namespace membisect

@@ -33,9 +33,11 @@ class MachineLoad {
   [[nodiscard]] std::size_t room() const;
 
   /// Whether trials have run together, and slowed each other down.
-  [[nodiscard]] bool has_been_contended() const { return has_shared_ && room() < 2; }
+  [[nodiscard]] bool has_been_contended() const;
 
  private:
+  [[nodiscard]] double trials_at_full_speed() const;
+
   Bytes memory_;
   std::size_t cores_ = usable_cores();
   Seconds next_look_ = 0;
