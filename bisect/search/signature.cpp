@@ -26,9 +26,7 @@ struct Thresholds {
 constexpr Thresholds new_leak{0.07, 0.15};
 constexpr Thresholds change_in_amount{0.2, 0.4};
 
-double steps_since_onset(const Growth& leak) {
-  return static_cast<double>(leak.iterations - leak.onset);
-}
+double steps_since_onset(const Growth& leak) { return static_cast<double>(leak.iterations - leak.onset); }
 
 }  // namespace
 

@@ -16,10 +16,13 @@ namespace {
 /// Whether an inner loop's iterations each add their share, rather than something between its entries.
 bool grows_within_entries(const LoopRun& run, const std::vector<Reading>& readings, double rate) {
   if (run.samples.back()->entry <= 1) return true;
-  if (run.iterations_per_entry() < 4 || readings.size() != run.samples.size()) return false;
+  if (run.iterations_per_entry() <= 3) return false;
+  const auto entry_of = [&](const Reading& reading) {
+    return (*std::ranges::lower_bound(run.samples, reading.step, {}, &Sample::iteration))->entry;
+  };
   std::vector<double> rates;
   for (std::size_t at = 1; at < readings.size(); ++at) {
-    if (run.samples[at]->entry != run.samples[at - 1]->entry) continue;
+    if (entry_of(readings[at]) != entry_of(readings[at - 1])) continue;
     rates.push_back(static_cast<double>(readings[at].bytes - readings[at - 1].bytes) /
                     static_cast<double>(readings[at].step - readings[at - 1].step));
   }
@@ -142,7 +145,8 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
     }
   }
   name_tests(finding, run, readings);
-  return Candidate{{finding, run.loop->identity(), last, trend->rate, run.role, run, trend->onset},
+  return Candidate{{finding, run.loop->identity(), last, trend->rate, run.role, run, trend->onset,
+                    readings.size() < run.samples.size()},
                    run.loop->kind != LoopKind::call && grows_within_entries(run, readings, trend->rate)};
 }
 

@@ -20,6 +20,7 @@ struct Growth {
   Role role = Role::main;
   LoopRun run;  // valid only as long as the series is
   std::int64_t onset = 0;
+  bool is_read_from_outside = false;  // and so not at every sample
 };
 
 /// Every rise, however small, the one that explains most first. `chosen_loop` is as in `loops_to_judge`.

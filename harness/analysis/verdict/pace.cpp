@@ -41,6 +41,18 @@ Pace pace_by_clock(const Growth& growth, const LoopRun& run, const Series& serie
   return {rate, true, rate, total, 1000 * trend->rate, 0, total};
 }
 
+/// With too few readings of the tree, the process's own figure stands in. It cannot show that they are level.
+bool may_climb_unseen(const Growth& growth, const LoopRun& run, const Series& series) {
+  const Metric metric = growth.finding.metric;
+  if (!growth.is_read_from_outside || is_on_device(metric)) return false;
+  const auto tree = tree_readings(
+      series, run, metric == Metric::host_shared ? &TreeSample::shared : &TreeSample::private_pss);
+  if (tree.size() < 2 || tree.size() >= fewest_readings) return false;
+  const Reading& before = tree[tree.size() - 2];
+  return 4 * static_cast<double>(tree.back().bytes - before.bytes) >
+         growth.rate * static_cast<double>(tree.back().step - before.step);
+}
+
 }  // namespace
 
 std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
@@ -76,7 +88,7 @@ std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
     const auto readings = readings_of(series, run, growth.finding.metric);
     if (run.loop->line != line || readings.empty()) continue;
     const Pace pace = (is_clock ? pace_by_clock : pace_in_loop)(growth, run, series, readings);
-    if (is_short && !pace.still_climbing) continue;
+    if (!pace.still_climbing && (is_short || may_climb_unseen(growth, run, series))) continue;
     if (!highest || pace.rate > highest->rate) highest = pace;
   }
   return highest;

@@ -113,6 +113,41 @@ TEST(Signature, OfProcessesThatPileUpLeavesOutTheImportsBeforeThem) {
   EXPECT_NEAR(signature.excess(), 200.0 * mib, 25.0 * mib);
 }
 
+/// Epochs of four steps, whose workers keep shared memory that only the tree shows, at every `stride`th step.
+Trial keeping_shared(Bytes rate, std::int64_t steps, std::int64_t stride = 1) {
+  Trial trial;
+  ProcessSeries main{.pid = 1, .python_version = "3.11.2"};
+  main.loops[1] = {LoopKind::user, "train.py", "<module>", 10, (steps + 3) / 4};
+  main.loops[2] = {LoopKind::user, "train.py", "<module>", 11, steps};
+  main.loops[2].parent = 1;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    const auto time = static_cast<double>(step);
+    if (step % 4 == 0) main.samples.push_back({.time = time, .loop = 1, .iteration = step / 4, .entry = 1});
+    main.samples.push_back({.time = time + 0.1, .loop = 2, .iteration = step, .entry = 1 + step / 4});
+    if (step % stride == 0) trial.series.tree.push_back({time + 0.5, gib, gib, gib, 2, rate * step});
+  }
+  for (Sample& sample : main.samples) sample.shared = 0;
+  trial.series.processes = {main, {.pid = 2, .forked_from = 1, .is_worker = true}};
+  return trial;
+}
+
+TEST(Signature, OfALeakThatOnlyTheTreeShowsIsCountedOverTheInnerLoop) {
+  for (const std::int64_t steps : {32, 33, 35}) {
+    const Signature signature =
+        find_signature(keeping_shared(0, steps), keeping_shared(24 * mib, steps), {}).value();
+    EXPECT_EQ(signature.finding.step, "train.py:11");
+    EXPECT_EQ(signature.finding.bytes_per_step, 24 * mib);
+  }
+}
+
+TEST(Signature, OfALeakThatOnlyTheTreeShowsIsNotAbsentForWantOfReadings) {
+  const Signature signature = find_signature(keeping_shared(0, 32), keeping_shared(24 * mib, 32), {}).value();
+  EXPECT_EQ(classify(signature, keeping_shared(24 * mib, 32, 4)).result, Result::bad);
+  EXPECT_EQ(classify(signature, keeping_shared(24 * mib, 32, 8)).result, Result::skipped);
+  EXPECT_EQ(classify(signature, keeping_shared(24 * mib, 32, 16)).result, Result::skipped);
+  EXPECT_EQ(classify(signature, keeping_shared(0, 32, 8)).result, Result::good);
+}
+
 TEST(Signature, HeavierImportsAreNoDifference) {
   Trial heavier = leaking(0);
   for (Sample& sample : heavier.series.processes[0].samples) sample.import_heap = 500 * mib;
