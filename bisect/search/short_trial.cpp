@@ -13,7 +13,9 @@ constexpr std::int64_t fewest_steps_for_peak = 2;  // the optimizer has its stat
 constexpr Seconds least_saving = 3;
 
 /// So that it stands well clear of what a program's start leaves behind.
-Bytes least_part_of(Bytes growth) { return std::min(growth / 2, std::clamp(growth / 8, 256 * kib, 4 * mib)); }
+Bytes least_part_of(Bytes growth) {
+  return std::min(growth / 2, std::clamp(growth / 16, 256 * kib, 4 * mib));
+}
 
 /// As if it had been asked for that many steps.
 std::optional<Trial> stopped_after(const Trial& trial, const std::string& loop, std::int64_t steps) {
@@ -46,9 +48,9 @@ std::optional<ShortTrial> find_short_trial(const Signature& whole, const Trial& 
   const auto run = step_loop(bad.series, whole.finding.step.empty() ? focus.step_loop : whole.finding.step);
   if (!run) return std::nullopt;
   const std::string loop = run->loop->identity();
-  // A trend needs room to spare, but a peak only the steps up to it.
+  // A trend needs room to spare, but a peak only the steps up to it. Half of the fewest show no trend at all.
   const bool is_peak = whole.finding.kind == Kind::peak;
-  bool half_showed_it = is_peak;
+  bool half_showed_it = true;
   for (std::int64_t steps = is_peak ? fewest_steps_for_peak : fewest_short_steps;; steps *= 2) {
     auto brief_good = stopped_after(good, loop, steps);
     auto brief_bad = stopped_after(bad, loop, steps);

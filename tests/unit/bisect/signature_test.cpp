@@ -24,7 +24,8 @@ TEST(ShortTrial, IsTheShortestThatShowsTheWholeGrowthAndSavesTime) {
   };
   EXPECT_EQ(steps_for(leaking(100 * kib, 2000), 2000), 64);
   EXPECT_EQ(steps_for(leaking(100 * kib, 200), 200), 0);
-  EXPECT_EQ(steps_for(leaking(2 * kib, 2000), 2000), 256);
+  EXPECT_EQ(steps_for(leaking(2 * kib, 2000), 2000), 128);
+  EXPECT_EQ(steps_for(leaking(100 * mib, 2000), 2000), 8);
   const auto late = [](auto step) { return mib + 100 * kib * std::max<Bytes>(0, step - 1200); };
   EXPECT_EQ(steps_for(made_trial(2000, late), 2000), 0);
   const auto quickening = [](auto step) {
