@@ -49,6 +49,16 @@ std::size_t usable_cores() {
   return limit >> quota >> period && period > 0 ? std::clamp<std::size_t>(quota / period, 1, cores) : cores;
 }
 
+/// Forked workers share most of their pages. Reading how many is slow, so it is done only where it matters.
+Bytes MachineLoad::memory_of(pid_t worker, const std::vector<pid_t>& processes) {
+  const Bytes resident = resident_in(processes);
+  if (resident < memory_ / 16) return resident;
+  Sharing& known = sharing_[worker];
+  if (std::abs(resident - known.resident) > known.resident / 4 || monotonic_seconds() > known.time + 10)
+    known = {monotonic_seconds(), resident, resident - measure_tree(processes).private_pss};
+  return resident - std::max<Bytes>(0, known.counted_twice);
+}
+
 bool MachineLoad::watch(const std::vector<pid_t>& workers) {
   if (workers.empty() || monotonic_seconds() < next_look_) return true;
   const Seconds spent = own_processor_time();
@@ -57,7 +67,7 @@ bool MachineLoad::watch(const std::vector<pid_t>& workers) {
   int threads = 0;
   for (const pid_t worker : workers) {
     const std::vector<pid_t> processes = descendants_of(worker);
-    const Bytes own = resident_in(processes);
+    const Bytes own = memory_of(worker, processes);
     largest_ = std::max(largest_, own);
     resident += own;
     threads += ready_threads_in(processes);

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <vector>
 
 #include "model/units.hpp"
@@ -36,12 +37,20 @@ class MachineLoad {
   [[nodiscard]] bool has_been_contended() const;
 
  private:
+  struct Sharing {
+    Seconds time = 0;
+    Bytes resident = 0;
+    Bytes counted_twice = 0;
+  };
+
+  Bytes memory_of(pid_t worker, const std::vector<pid_t>& processes);
   [[nodiscard]] double trials_at_full_speed() const;
 
   Bytes memory_;
   std::size_t cores_ = usable_cores();
   Seconds next_look_ = 0;
   Bytes largest_ = 1;
+  std::map<pid_t, Sharing> sharing_;  // by worker
   double looks_ = 0;
   double own_threads_ = 0;  // that were ready to run, for each trial, summed over the looks
   double other_threads_ = 0;

@@ -23,5 +23,21 @@ TEST(MachineLoad, TwoTrialsThatTakeOverHalfOfTheMemoryCannotGoOnTogether) {
   EXPECT_TRUE(MachineLoad(100 * mib).watch({one.id()}));
 }
 
+TEST(MachineLoad, CountsThePagesOfForkedWorkersOnce) {
+  const Descriptor output = memory_file();
+  Child job({{TEST_PYTHON, "-c", R"(import os, time
+kept = b'x' * (60 << 20)
+for _ in range(3):
+    os.fork()
+print(flush=True)
+time.sleep(60))"}},
+            output, output);
+  while (read_file(output.path()).size() < 8) ASSERT_FALSE(job.ends_within(0.05));
+  MachineLoad load(1024 * mib);
+  load.watch({job.id()});
+  EXPECT_GE(load.room_in_memory(), 4);
+  EXPECT_LE(load.room_in_memory(), 10);
+}
+
 }  // namespace
 }  // namespace membisect
