@@ -30,6 +30,10 @@ string(JOIN ":" slow Full* Runner/NumpyThrough.* Runner/NumpyServer.*/Ssh Verdic
   Disrupted.AKilledContainer* Disrupted.AfterSigkillNoContainer* Disrupted.AfterSigkillTheJobOnAHost*
   Images.StayTheCulprit* Cluster.EachTrialLands*)
 
+# The slow ones take gigabytes, so only two run at once.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR half_of_the_cores "(${cores} + 1) / 2")
+
 # A program of the GoogleTest cases in FOLDERS.
 function(test_program name)
   cmake_parse_arguments(TEST "" "" "FOLDERS;USES" ${ARGN})
@@ -40,7 +44,7 @@ function(test_program name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER -${slow} PROPERTIES TIMEOUT 1200)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER ${slow} TEST_LIST full_${name}
-    PROPERTIES LABELS full TIMEOUT 3600 RUN_SERIAL ON)
+    PROPERTIES LABELS full TIMEOUT 3600 PROCESSORS ${half_of_the_cores})
 endfunction()
 
 add_subdirectory(unit)

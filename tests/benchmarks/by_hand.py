@@ -55,15 +55,15 @@ CASES = [
 
 # The edits that make a program's steps heavier, and more.
 LONG = {
-    "priority_sampling": {"draw(64)": "draw(200_000)", '"STEPS", 500': '"STEPS", 3600'},
-    "rendered_text": {'"STEPS", 12000': '"STEPS", 400_000'},
+    "priority_sampling": {"draw(64)": "draw(200_000)", '"STEPS", 500': '"STEPS", 3400'},
+    "rendered_text": {'"STEPS", 12000': '"STEPS", 300_000'},
     "partial_epochs": {
         "(256, 64), nn.ReLU(), nn.Linear(64, 10)": "(256, 65536), nn.ReLU(), nn.Linear(65536, 10)",
-        '"STEPS", 40': '"STEPS", 700',
+        '"STEPS", 40': '"STEPS", 400',
     },
     "eval_workers": {
         "Points(512)": "Points(65536)",
-        "max_steps=STEPS,": "max_steps=60, gradient_accumulation_steps=2048,",
+        "max_steps=STEPS,": "max_steps=68, gradient_accumulation_steps=2048,",
     },
 }
 
