@@ -116,8 +116,9 @@ class ByHand:
         command = [self.venv / "bin/python", self.program]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        self.running += time.monotonic() - installed
-        print(f"  {point}: {usage.ru_maxrss >> 10} MiB, status {status}", file=sys.stderr)
+        seconds = time.monotonic() - installed
+        self.running += seconds
+        print(f"  {point}: {usage.ru_maxrss >> 10} MiB, {seconds:.0f} s, status {status}", file=sys.stderr)
         return None if status else usage.ru_maxrss
 
     def search(self, factors):
