@@ -49,6 +49,14 @@ TEST_F(ServedIndexes, ANightlyThatIsNoLongerListedCanBeNamedAndBuilt) {
               HasSubstr("--index-url=" + top + "whl/nightly/cu126"));
 }
 
+TEST_F(ServedIndexes, AWheelOfBothEnvironmentsIsDownloadedOnce) {
+  write_job("core");
+  write_file(outside / "indexes/slow", "");
+  std::ignore = bisect("core==1.3,common==1.0", "core==1.4,common==1.0");
+  const auto is_copy = [](const auto& entry) { return entry.path().filename() == "common.py"; };
+  EXPECT_EQ(std::ranges::count_if(fs::recursive_directory_iterator(outside / "uv"), is_copy), 1);
+}
+
 TEST_F(ServedIndexes, TwoBuildsComeFromTwoIndexes) {
   write_job("core");
   const auto build = [&](const char* version, const char* cuda) {

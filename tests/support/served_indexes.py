@@ -2,11 +2,13 @@
 
 whl/ is laid out as PyTorch's: the builds have local labels, the files lie beside the packages' pages, only
 the newest nightlies are listed, and a page that is missing is forbidden. private/ wants a password.
+While FOLDER has a file named slow, wheels come late and nothing has a date, as from some mirrors.
 """
 
 import base64
 import os
 import sys
+import time
 from datetime import date, timedelta
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -32,6 +34,15 @@ def publish(index, name, version, source, requirements=(), is_listed=True, uploa
             page.write(f'<a href="/{index}/{quote(wheel.name)}"{when}>{wheel.name}</a><br/>\n')
 
 
+def publish_with_metadata(index, name, version, source):
+    """As on PyPI, where resolving downloads no wheel."""
+    publish(index, name, version, source)
+    page = Path(index, name, "index.html")
+    page.write_text(page.read_text().replace("<a ", '<a data-core-metadata="true" '))
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    Path(index, f"{name}-{version}-py3-none-any.whl.metadata").write_text(metadata)
+
+
 def publish_all():
     for minor in range(5):
         publish("simple", "core", f"1.{minor}", CALM)
@@ -44,6 +55,7 @@ def publish_all():
         publish("simple", "front", f"1.{minor}", "from dated import step\n", ["dated"], uploaded=long_ago)
     publish("simple", "helper", "1.0", CALM)
     publish("simple", "helper", "2.0", CALM)
+    publish_with_metadata("simple", "common", "1.0", CALM)
     publish("whl/nightly/cu126", "helper", "1.0", CALM)
     for back in range(40):
         day = date(2026, 2, 10) - timedelta(days=back)
@@ -63,7 +75,13 @@ class Handler(SimpleHTTPRequestHandler):
             return self.send_error(401)
         if self.path.startswith("/whl") and not os.path.exists(self.translate_path(self.path)):
             return self.send_error(403)
+        if self.path.endswith(".whl") and os.path.exists("slow"):
+            time.sleep(0.5)
         return super().send_head()
+
+    def send_header(self, keyword, value):
+        if keyword != "Last-Modified" or not os.path.exists("slow"):
+            super().send_header(keyword, value)
 
     def log_message(self, *_):
         pass

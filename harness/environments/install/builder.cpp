@@ -101,7 +101,12 @@ Expected<void> Builder::fill_venv(const ResolvedEnv& environment, const fs::path
 
   auto from_index = environment.pip;
   std::erase_if(from_index, [](const auto& entry) { return !entry.second.link_source.empty(); });
-  if (auto done = uv_.install(venv, from_index, environment.torch_backend); !done) return done;
+  {
+    // From a mirror without cache headers, two at once would each download and keep their common wheels.
+    FileLock alone(cache_ / ".membisect-install.lock");
+    alone.lock();
+    if (auto done = uv_.install(venv, from_index, environment.torch_backend); !done) return done;
+  }
 
   const fs::path site_packages =
       venv / "lib" / ("python" + major_minor(environment.python_version)) / "site-packages";
