@@ -34,15 +34,15 @@ string(JOIN ":" slow Full* Runner/NumpyThrough.* Runner/NumpyServer.*/Ssh Verdic
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 math(EXPR half_of_the_cores "(${cores} + 1) / 2")
 
-# A program of the GoogleTest cases in FOLDERS.
+# A program of the GoogleTest cases in FOLDERS. TIMEOUT is for those that are not among the slow ones.
 function(test_program name)
-  cmake_parse_arguments(TEST "" "" "FOLDERS;USES" ${ARGN})
+  cmake_parse_arguments(TEST "" "TIMEOUT" "FOLDERS;USES" TIMEOUT 1200 ${ARGN})
   sources_in(sources ${TEST_FOLDERS})
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support ${TEST_USES})
   # One folder below the build's, like the binary, so that it finds ../lib/membisect.
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER -${slow} PROPERTIES TIMEOUT 1200)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER -${slow} PROPERTIES TIMEOUT ${TEST_TIMEOUT})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_FILTER ${slow} TEST_LIST full_${name}
     PROPERTIES LABELS full TIMEOUT 3600 PROCESSORS ${half_of_the_cores})
 endfunction()

@@ -120,7 +120,7 @@ TEST_F(HardSearch, ADryRunPredictsTheTrialsAndExplainTellsOfEach) {
 
 TEST_F(HardSearch, TrialsStopOnceTheOpeningSettlesThem) {
   const Output output = search_paced_job("leaky==1.11,second==1.0");
-  EXPECT_THAT(output.errors, HasSubstr("the first 128 steps show it"));
+  EXPECT_THAT(output.errors, HasSubstr("the first 64 steps show it"));
   EXPECT_THAT(output.errors, Not(HasSubstr("searching again")));
   const Json result = Json::parse(output.out);
   EXPECT_THAT(culprits_in(result), ElementsAre("leaky 1.8 -> 1.10"));

@@ -46,7 +46,7 @@ TEST_F(Verdicts, ACycleKeepsItsBatches) {
   expect_twin_is_flat();
 }
 
-TEST_F(FullVerdicts, SummedLossesRunOutAtFiveButNotAtTwo) {
+TEST_F(FullVerdicts, SummedLossesRunOutFromFourOn) {
   take_job("examples/summed_losses.py");
   const Json result = run_job(1, {"--memory-limit", "1.1G"});
   EXPECT_EQ(result["verdict"], "oom");
@@ -57,7 +57,8 @@ TEST_F(FullVerdicts, SummedLossesRunOutAtFiveButNotAtTwo) {
       answer({"--good", environment() + ",var.batch=2", "--bad", environment() + ",var.batch=5",
               "--memory-limit", "1.1G", "--", "python", "job.py", "--batch", "{batch}"},
              0);
-  EXPECT_THAT(culprits_in(found), ElementsAre("var.batch 2 -> 5"));
+  // The first batch that runs out. Each pass keeps 208 MiB.
+  EXPECT_THAT(culprits_in(found), ElementsAre("var.batch 3 -> 4"));
   EXPECT_EQ(found["finding"]["kind"], "peak");
   EXPECT_EQ(found["finding"]["site"], line_with("loss = model("));
 }

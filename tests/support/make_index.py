@@ -8,7 +8,7 @@ from pathlib import Path
 CALM = "def step():\n    return bytearray(50_000)\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytearray(50_000))\n"
 HALF_A_LEAK = LEAK.replace("50_000", "25_000")
-FILLS_A_CACHE = LEAK.replace("    kept.append(", "    if len(kept) < 112:\n        kept.append(")
+FILLS_A_CACHE = LEAK.replace("    kept.append(", "    if len(kept) < 56:\n        kept.append(")
 CRASH = "raise ImportError('this release is broken')\n"
 PEAK = "def step():\n    return len(bytearray(40_000_000))\n"
 CALLS_LEAKY = "from leaky import step\n"
