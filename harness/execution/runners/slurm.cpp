@@ -125,9 +125,10 @@ std::optional<JobResult> out_of_memory(const Job& job, const JobFolder& folder) 
   const fs::path log = folder.path() / "log";
   if (job.task != Task::trial || !fs::exists(log)) return std::nullopt;
   if (result.end != JobStatus::done) {
-    result = {.trial = {.ending = Ending::crash,
-                        .series_text = header_line(job.workload.folder) + origin_line(origin_of(job.runner))},
-              .log = tail_of_file(log, 16 * mib)};
+    result = {};
+    result.trial.ending = Ending::crash;
+    result.trial.series_text = header_line(job.workload.folder) + origin_line(origin_of(job.runner));
+    result.log = tail_of_file(log, 16 * mib);
   }
   if (result.trial.ending == Ending::crash || result.trial.ending == Ending::oom) {
     result.trial.ending = Ending::oom;
