@@ -273,7 +273,12 @@ std::optional<Difference> strongest_of(const std::vector<Difference>& difference
   }
   // A leak raises the peak too, and is the better account of it unless it is a small part.
   const auto explains_peak = [&](const Difference* one) {
-    return one != nullptr && (peak == nullptr || 4 * one->signature.excess() >= peak->signature.excess());
+    if (one == nullptr || peak == nullptr) return one != nullptr;
+    // Holes in the heap raise no peak of live bytes, but come with larger blocks, and vary by chance.
+    if (one->signature.finding.metric == Metric::host_reserved &&
+        counts_live_bytes(peak->signature.finding.metric))
+      return weight_of(*one) >= weight_of(*peak);
+    return 4 * one->signature.excess() >= peak->signature.excess();
   };
   if (explains_peak(garbage) && (leak == nullptr || garbage->signature.excess() > leak->signature.excess()))
     return *garbage;

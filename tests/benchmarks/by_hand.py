@@ -7,8 +7,7 @@ Cold, each way starts with empty caches in FOLDER, which its cases then share. W
 there, but no stored trial. Each way needs 30 GB. The last column holds only where nothing overlaps,
 as under `taskset -c 0`.
 
-With `long`, four of the programs are made to run for over two minutes, and only warm caches are measured.
-Their short forms warm the caches.
+With `long`, four of the programs are then made to run for over two minutes, and bisected with warm caches.
 """
 
 import json
@@ -178,9 +177,10 @@ def by_membisect(membisect, folder, program, common, factors):
 
 def main(membisect, folder, *chosen):
     ways = {"hand": by_hand, "membisect": by_membisect}
-    is_long = "long" in chosen
-    cases = [case for case in CASES if not is_long or case[0] in LONG]
-    cases = [case for case in cases if case[0] in chosen] or cases
+    cases = [case for case in CASES if case[0] in chosen] or CASES
+    passes = {"cold": cases, "warm": cases}
+    if "long" in chosen:
+        passes["warm, long"] = [case for case in cases if case[0] in LONG]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("FONT", "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf")
     print(
@@ -190,14 +190,12 @@ def main(membisect, folder, *chosen):
     for way in [name for name in ways if name in chosen] or ways:
         own = Path(tempfile.mkdtemp(dir=folder)).resolve()
         os.environ.update(UV_CACHE_DIR=str(own / "uv"), MEMBISECT_CACHE=str(own / "cache"))
-        for caches in ("cold", "warm"):
-            for name, common, factors, truth in cases:
-                program = write_program(name, own, is_long and caches == "warm")
+        for caches, some in passes.items():
+            for name, common, factors, truth in some:
+                program = write_program(name, own, caches.endswith("long"))
                 answer, trials, seconds, installing, running = ways[way](
                     Path(membisect).resolve(), own, program, common, factors
                 )
-                if is_long and caches == "cold":
-                    continue
                 cells = [way, caches, name, "right" if answer == truth else answer, str(trials)]
                 cells += [f"{each:.1f}" for each in (seconds, installing, running)]
                 cells.append(f"{1000 * (seconds - installing - running) / trials:.0f}")

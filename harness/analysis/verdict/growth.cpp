@@ -114,6 +114,12 @@ std::optional<Window> levels_on(const LoopRun& run, Metric metric, const Trend& 
   return is_seen ? std::optional(Window{lower, upper, upper - lower}) : std::nullopt;
 }
 
+/// A healthy heap takes up to a dozen steps to settle, by chance at up to three times its peak above that.
+bool is_heap_settling(const Series& series, const LoopRun& run, Metric metric, const Trend& trend) {
+  return metric == Metric::host_reserved && !run.is_clock() && run.loop->iterations < 16 &&
+         trend.bytes < 4 * peak_of(series, Metric::host_heap).value_or(Peak{}).own;
+}
+
 std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, Metric metric) {
   const auto readings = readings_of(series, run, metric);
   const auto trend = run.samples.size() < fewest_readings ? trend_of_three(run, metric, readings)
@@ -121,6 +127,7 @@ std::optional<Candidate> candidate_in(const Series& series, const LoopRun& run, 
   if (!trend || is_released_by_its_test(run, metric, trend->bytes)) return std::nullopt;
   Finding finding = run.finding(is_reserve(metric) ? Kind::fragmentation : Kind::leak, metric);
   finding.shape = trend->shape;
+  if (finding.is_climbing() && is_heap_settling(series, run, metric, *trend)) finding.shape = Shape::plateau;
   finding.bytes = trend->bytes;
   finding.curve = readings;
   const std::int64_t last = run.loop->iterations;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "bisect/search/short_trial.hpp"
+#include "harness/analysis/verdict/judge.hpp"
 #include "tests/support/made_series.hpp"
 
 namespace membisect {
@@ -14,6 +15,34 @@ TEST(Signature, FromOneRunOfEachEndNeedsAWideGap) {
   EXPECT_FALSE(find_signature(leaking(10 * mib), leaking(11 * mib), {}));
   EXPECT_FALSE(find_signature(leaking(mib), leaking(0), {}));
   EXPECT_FALSE(find_signature(leaking(0), leaking(mib), {.metric = Metric::cpu_tensors}));
+}
+
+Trial with_holes(std::int64_t steps, Bytes peak, Bytes holes_per_step) {
+  Trial trial = made_trial(steps, climbing(0), peak);
+  for (Sample& sample : trial.series.processes[0].samples)
+    sample.anonymous = sample.reserved = sample.heap_peak + holes_per_step * sample.iteration;
+  return trial;
+}
+
+TEST(Signature, AHigherPeakComesBeforeHolesInTheHeapUnlessTheyDwarfIt) {
+  const auto followed = [](Bytes holes_per_step) {
+    const Trial bad = with_holes(40, 60 * mib, holes_per_step);
+    return find_signature(with_holes(40, 30 * mib, 0), bad, {}).value().finding.metric;
+  };
+  EXPECT_EQ(followed(4 * mib), Metric::host_heap);
+  EXPECT_EQ(followed(40 * mib), Metric::host_reserved);
+}
+
+TEST(Signature, AHeapThatSettlesInAShortRunDoesNotClimb) {
+  const auto climbs = [](std::int64_t steps, Bytes holes_per_step) {
+    const Trial bad = with_holes(steps, 60 * mib, holes_per_step);
+    const auto signature = find_signature(with_holes(steps, 60 * mib, 0), bad, {});
+    EXPECT_EQ(judge(bad, {}).verdict == Verdict::grows, signature && signature->leak);
+    return signature && signature->leak;
+  };
+  EXPECT_FALSE(climbs(6, 24 * mib));
+  EXPECT_TRUE(climbs(6, 100 * mib));
+  EXPECT_TRUE(climbs(40, 4 * mib));
 }
 
 TEST(ShortTrial, IsTheShortestThatShowsTheWholeGrowthAndSavesTime) {
