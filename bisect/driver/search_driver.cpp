@@ -21,6 +21,12 @@ constexpr int flaky_runs = 10;
 
 constexpr const char* may_be_next = "there was room, and it may be asked next";
 
+/// How often a short loop is read from outside is a matter of chance.
+bool lacks_readings(const Signature& signature, const Trial& trial) {
+  return signature.leak && signature.leak->is_read_from_outside && is_usable(trial) &&
+         !level_in(signature, trial);
+}
+
 }  // namespace
 
 bool is_usable(const Trial& trial) {
@@ -264,6 +270,9 @@ Observation SearchDriver::observe(const Run& ran, const Signature& signature, co
   const auto known = ran.environment ? tried.find(point_of(*ran.environment)) : tried.end();
   const bool was_good = known != tried.end() && known->second.was_good;
   Observation seen = observe_once(ran, signature, why);
+  if (ran.measured && lacks_readings(signature, ran.measured->trial))
+    seen = observe_once(run({{ran.question.request, true}}, space, 1).at(0), signature,
+                        "it had too few readings");
   if (was_good && ran.is_new && seen.result == Result::bad) has_seen_flakiness_ = true;
   if (seen.result != Result::good) return seen;
   const Tried& side = tried.at(seen.point);

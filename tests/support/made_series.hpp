@@ -43,6 +43,24 @@ inline Trial made_trial(std::int64_t steps, const BytesAt& heap, Bytes transient
 
 inline Trial leaking(Bytes rate, std::int64_t steps = 100) { return made_trial(steps, climbing(rate)); }
 
+/// Epochs of four steps, whose workers keep shared memory that only the tree shows, at every `stride`th step.
+inline Trial keeping_shared(Bytes rate, std::int64_t steps, std::int64_t stride = 1) {
+  Trial trial;
+  ProcessSeries main{.pid = 1, .python_version = "3.11.2"};
+  main.loops[1] = {LoopKind::user, "train.py", "<module>", 10, (steps + 3) / 4};
+  main.loops[2] = {LoopKind::user, "train.py", "<module>", 11, steps};
+  main.loops[2].parent = 1;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    const auto time = static_cast<double>(step);
+    if (step % 4 == 0) main.samples.push_back({.time = time, .loop = 1, .iteration = step / 4, .entry = 1});
+    main.samples.push_back({.time = time + 0.1, .loop = 2, .iteration = step, .entry = 1 + step / 4});
+    if (step % stride == 0) trial.series.tree.push_back({time + 0.5, gib, gib, gib, 2, rate * step});
+  }
+  for (Sample& sample : main.samples) sample.shared = 0;
+  trial.series.processes = {main, {.pid = 2, .forked_from = 1, .is_worker = true}};
+  return trial;
+}
+
 /// Gives each sample of the process those gauges on device 0, a GPU of `memory`.
 inline void add_gpu(ProcessSeries& process, Bytes memory,
                     const std::function<DeviceSample(std::int64_t step)>& gauges,

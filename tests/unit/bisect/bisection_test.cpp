@@ -143,6 +143,15 @@ TEST_F(WholeBisect, StepsAroundAReleaseThatDoesNotInstall) {
   EXPECT_THAT(boundaries_in(conclusion_for(leaks_from_a5)), testing::ElementsAre("a 4 6"));
 }
 
+TEST_F(WholeBisect, RunsAReleaseAgainThatWasReadTooSeldom) {
+  int runs_of_a5 = 0;
+  const Conclusion conclusion = conclusion_for([&](const Releases& has) {
+    const bool is_read_seldom = has.at("a") == 5 && ++runs_of_a5 == 1;
+    return keeping_shared(has.at("a") >= 5 ? 24 * mib : 0, 32, is_read_seldom ? 8 : 1);
+  });
+  EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 5"));
+}
+
 TEST_F(WholeBisect, BlamesNoPackageWhereTheEndpointsDoNotCallForIt) {
   EXPECT_EQ(conclusion_for([](auto&) { return leaking(0); }).outcome, Outcome::no_difference);
   EXPECT_EQ(conclusion_for([](auto&) { return leaking(mib); }).outcome, Outcome::workload);
