@@ -55,7 +55,7 @@ CASES = [
 # The edits that make a program's steps heavier, and more.
 LONG = {
     "priority_sampling": {"draw(64)": "draw(200_000)", '"STEPS", 500': '"STEPS", 3400'},
-    "rendered_text": {'"STEPS", 12000': '"STEPS", 300_000'},
+    "rendered_text": {'"STEPS", 12000': '"STEPS", 170_000'},
     "partial_epochs": {
         "(256, 64), nn.ReLU(), nn.Linear(64, 10)": "(256, 65536), nn.ReLU(), nn.Linear(65536, 10)",
         '"STEPS", 40': '"STEPS", 400',
