@@ -48,6 +48,12 @@ bool may_climb_unseen(const Growth& growth, const LoopRun& run, const Series& se
   const auto tree = tree_readings(
       series, run, metric == Metric::host_shared ? &TreeSample::shared : &TreeSample::private_pss);
   if (tree.size() < 2 || tree.size() >= fewest_readings) return false;
+  // The tree is read whenever it has more processes than ever, so one more there is a worker that comes and
+  // goes.
+  if (growth.finding.processes_per_step > 0) {
+    const auto counts = tree_readings(series, run, &TreeSample::processes);
+    return counts.back().bytes >= counts.front().bytes + 3;
+  }
   const Reading& before = tree[tree.size() - 2];
   return 4 * static_cast<double>(tree.back().bytes - before.bytes) >
          growth.rate * static_cast<double>(tree.back().step - before.step);

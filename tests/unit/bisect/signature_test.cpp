@@ -95,6 +95,8 @@ TEST(Signature, ProcessesThatPileUpAreBadHoweverUnevenTheirSumIs) {
   }
   const Signature signature = find_signature(with_tree(steady), with_tree(even), {}).value();
   ASSERT_TRUE(signature.leak);
+  EXPECT_EQ(classify(signature, with_tree({{0, 314, 2}, {1, 328, 3}})).result, Result::good);
+  EXPECT_EQ(classify(signature, with_tree({{0, 314, 2}, {8, 402, 10}})).result, Result::skipped);
   // As measured for a Trainer that leaves a worker behind at each evaluation.
   const Trial uneven = with_tree({{0, 312, 2},
                                   {1, 256, 3},
