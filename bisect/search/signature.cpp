@@ -71,6 +71,8 @@ Classification classify(const Signature& signature, const Trial& trial) {
   const auto level = pace ? level_at(signature, *pace) : level_in(signature, trial);
   const bool is_logged = signature.finding.logged.has_value();
   if (!level && is_logged) return {.detail = "no line of its output has the figure"};
+  if (!level && signature.leak && is_read_too_seldom(*signature.leak, trial.series))
+    return {.detail = "it has too few readings to measure " + signature.finding.subject()};
   if (!level) return {.detail = "it did not run far enough to measure " + signature.finding.subject()};
 
   const bool ran_out = trial.ending == Ending::oom;

@@ -46,7 +46,7 @@ std::int64_t steps_of(const Trial& trial, const std::string& loop = "");
 
 double level_at(const Signature& signature, const Pace& pace);
 
-/// Nothing when the trial did not get far enough.
+/// Nothing when the trial did not get far enough, or has too few readings.
 std::optional<double> level_in(const Signature& signature, const Trial& trial);
 
 struct Classification {

@@ -48,20 +48,20 @@ bool may_climb_unseen(const Growth& growth, const LoopRun& run, const Series& se
   const auto tree = tree_readings(
       series, run, metric == Metric::host_shared ? &TreeSample::shared : &TreeSample::private_pss);
   if (tree.size() < 2 || tree.size() >= fewest_readings) return false;
-  // The tree is read whenever it has more processes than ever, so one more there is a worker that comes and
-  // goes.
-  if (growth.finding.processes_per_step > 0) {
-    const auto counts = tree_readings(series, run, &TreeSample::processes);
-    return counts.back().bytes >= counts.front().bytes + 3;
-  }
+  if (growth.finding.processes_per_step > 0)
+    return gains_processes(tree_readings(series, run, &TreeSample::processes));
   const Reading& before = tree[tree.size() - 2];
   return 4 * static_cast<double>(tree.back().bytes - before.bytes) >
          growth.rate * static_cast<double>(tree.back().step - before.step);
 }
 
-}  // namespace
+/// The loops of another trial that can be held against a growth.
+struct ComparableLoops {
+  std::vector<LoopRun> runs;
+  bool is_short = false;  // the program ended, and none of them had enough steps
+};
 
-std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
+ComparableLoops loops_like(const Growth& growth, const Series& series) {
   const bool is_clock = growth.finding.step.empty();
   std::vector<LoopRun> runs = loops_to_judge(series, growth.loop);
   std::int64_t least_steps = growth.onset + (growth.iterations - growth.onset) / 2;
@@ -76,6 +76,19 @@ std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
   // show the leak.
   const bool is_short = !is_clock && !series.cut_at && std::ranges::all_of(runs, is_unlike);
   if (!is_short) std::erase_if(runs, is_unlike);
+  return {std::move(runs), is_short};
+}
+
+}  // namespace
+
+bool is_read_too_seldom(const Growth& growth, const Series& series) {
+  const ComparableLoops loops = loops_like(growth, series);
+  return growth.is_read_from_outside && !loops.runs.empty() && !loops.is_short && !pace_like(growth, series);
+}
+
+std::optional<Pace> pace_like(const Growth& growth, const Series& series) {
+  const bool is_clock = growth.finding.step.empty();
+  auto [runs, is_short] = loops_like(growth, series);
   // A release that leaks nothing may be done too soon to be sampled much.
   const bool has_finished = !series.cut_at && !series.processes.empty();
   if (runs.empty()) return is_clock && has_finished ? std::optional(Pace{}) : std::nullopt;

@@ -19,4 +19,7 @@ struct Pace {
 /// that loop well past the onset.
 std::optional<Pace> pace_like(const Growth& growth, const Series& series);
 
+/// Whether the trial ran far enough, and has no pace only because it was read too seldom from outside.
+bool is_read_too_seldom(const Growth& growth, const Series& series);
+
 }  // namespace membisect

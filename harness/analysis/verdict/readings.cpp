@@ -96,7 +96,7 @@ std::vector<Reading> newly_resident(const Series& series, const LoopRun& run) {
       (series.processes.size() > 1 && !run.is_in_worker() && !run.is_clock()) || run.is_tree();
   const std::int64_t last = run.loop->iterations;
   const auto counts = tree_readings(series, run, &TreeSample::processes);
-  const bool pile_up = has_others && counts.size() > 2 && counts.back().bytes >= counts.front().bytes + 3 &&
+  const bool pile_up = has_others && counts.size() > 2 && gains_processes(counts) &&
                        counts.back().bytes > counts[counts.size() / 2].bytes;
   // Its own figure would pass for the whole.
   if (pile_up && counts.size() < fewest_readings) return {};
@@ -158,6 +158,11 @@ std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
     if (readings.empty() || readings.back().step < step) readings.push_back({step, sample.*figure});
   }
   return readings;
+}
+
+bool gains_processes(const std::vector<Reading>& counts) {
+  // The tree is read whenever it has more processes than ever, so even a passing one shows.
+  return counts.back().bytes >= counts.front().bytes + 3;
 }
 
 std::vector<Reading> readings_of(const Series& series, const LoopRun& run, Metric metric) {

@@ -29,4 +29,7 @@ std::vector<Reading> nvml_readings(const LoopRun& run, Bytes DeviceSample::*figu
 std::vector<Reading> tree_readings(const Series& series, const LoopRun& run,
                                    std::int64_t TreeSample::*figure);
 
+/// Whether the tree's `counts` of processes rise by more than workers that come and go would explain.
+bool gains_processes(const std::vector<Reading>& counts);
+
 }  // namespace membisect

@@ -160,6 +160,9 @@ TEST(Signature, OfALeakThatOnlyTheTreeShowsIsNotAbsentForWantOfReadings) {
   EXPECT_EQ(classify(signature, keeping_shared(24 * mib, 32, 8)).result, Result::skipped);
   EXPECT_EQ(classify(signature, keeping_shared(24 * mib, 32, 16)).result, Result::skipped);
   EXPECT_EQ(classify(signature, keeping_shared(0, 32, 8)).result, Result::good);
+  EXPECT_THAT(classify(signature, keeping_shared(24 * mib, 32, 8)).detail,
+              testing::HasSubstr("too few readings"));
+  EXPECT_THAT(classify(signature, keeping_shared(0, 4)).detail, testing::HasSubstr("did not run far enough"));
 }
 
 TEST(Signature, HeavierImportsAreNoDifference) {
