@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "bisect/driver/evidence.hpp"
 #include "bisect/driver/extensions.hpp"
@@ -23,8 +24,7 @@ constexpr const char* may_be_next = "there was room, and it may be asked next";
 
 /// How often a short loop is read from outside is a matter of chance.
 bool lacks_readings(const Signature& signature, const Trial& trial) {
-  return signature.leak && signature.leak->is_read_from_outside && is_usable(trial) &&
-         !level_in(signature, trial);
+  return signature.leak && is_usable(trial) && is_read_too_seldom(*signature.leak, trial.series);
 }
 
 }  // namespace
@@ -198,6 +198,8 @@ std::vector<SearchDriver::Run> SearchDriver::run(const std::vector<Question>& qu
   std::vector<Run> runs;
   std::vector<TrialRequest> wanted;
   std::vector<std::size_t> places;
+  // Two requests can resolve to one environment. Each entry is a run, and the earlier one that answers it.
+  std::map<std::size_t, std::size_t> twins;
   for (const Question& question : questions) {
     Run& ran = runs.emplace_back(Run{question, label_of(question.request.target, space, good_label)});
     const auto resolved = resolve(question.request, space);
@@ -211,6 +213,13 @@ std::vector<SearchDriver::Run> SearchDriver::run(const std::vector<Question>& qu
     ran.is_new = question.confirming || !tried.contains(point);
     if (!ran.is_new) {
       ran.measured = TrialResult{tried.at(point).latest, true};
+      continue;
+    }
+    const auto twin =
+        std::ranges::find(places, point, [&](std::size_t at) { return point_of(*runs[at].environment); });
+    if (!question.confirming && twin != places.end()) {
+      ran.is_new = false;
+      twins[runs.size() - 1] = *twin;
       continue;
     }
     places.push_back(runs.size() - 1);
@@ -242,6 +251,7 @@ std::vector<SearchDriver::Run> SearchDriver::run(const std::vector<Question>& qu
     last_run_ = done->trial.seconds;
     if (times_a_build) last_build_ = monotonic_seconds() - started - last_run_;
   }
+  for (const auto& [later, first] : twins) runs[later].measured = runs[first].measured;
   return runs;
 }
 

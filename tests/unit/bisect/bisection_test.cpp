@@ -22,6 +22,8 @@ class FakeIndex : public EnvironmentSource {
   Expected<ResolvedEnv> resolve(const Request& request) override {
     ResolvedEnv environment{.python_version = "3.12.1"};
     for (const std::string& name : roots()) environment.pip[name].version = request.target.at(name);
+    if (const auto other = replaced.find(request.target.at("a")); other != replaced.end())
+      environment.pip["a"].version = other->second;
     if (uninstallable.contains(request.target.at("a"))) return failed("it has no wheel");
     return environment;
   }
@@ -39,8 +41,9 @@ class FakeIndex : public EnvironmentSource {
   [[nodiscard]] std::set<std::string> roots() const override { return {"a", "b"}; }
   const Workload& workload_at(const ResolvedEnv& /*environment*/) override { return workload_; }
 
-  std::string bad_release = "9";        // of `a`
-  std::set<std::string> uninstallable;  // releases of `a`
+  std::string bad_release = "9";                // of `a`
+  std::set<std::string> uninstallable;          // releases of `a`
+  std::map<std::string, std::string> replaced;  // releases of `a`, and what resolves in their place
 
  private:
   Workload workload_;
@@ -60,7 +63,9 @@ class FakeRunner : public TrialRunner {
   }
 
   [[nodiscard]] std::string changed_input() const override { return changed; }
+  [[nodiscard]] Room room_for(const TrialRequest& /*request*/) override { return room; }
 
+  Room room;
   Program program;
   std::string changed;
   std::vector<TrialRequest> seen;
@@ -141,6 +146,27 @@ TEST_F(WholeBisect, FindsASmallLeakBesideALargeOne) {
 TEST_F(WholeBisect, StepsAroundAReleaseThatDoesNotInstall) {
   index.uninstallable = {"5"};
   EXPECT_THAT(boundaries_in(conclusion_for(leaks_from_a5)), testing::ElementsAre("a 4 6"));
+}
+
+TEST_F(WholeBisect, RunsOnceWhatTwoRequestsOfARoundResolveTo) {
+  runner.room = {.trials = 8, .is_granted = true};
+  index.replaced = {{"7", "5"}};
+  EXPECT_THAT(boundaries_in(conclusion_for(leaks_from_a5)), testing::ElementsAre("a 4 5"));
+  const auto is_search_of_a5 = [](const TrialRequest& request) {
+    return request.environment.pip.at("a").version == "5" && request.reuse == Reuse::always;
+  };
+  EXPECT_EQ(std::ranges::count_if(runner.seen, is_search_of_a5), 1);
+}
+
+TEST_F(WholeBisect, DoesNotRunAReleaseAgainThatEndsEarly) {
+  const Conclusion conclusion = conclusion_for([](const Releases& has) {
+    return keeping_shared(has.at("a") > 5 ? 24 * mib : 0, has.at("a") == 5 ? 4 : 32);
+  });
+  EXPECT_THAT(boundaries_in(conclusion), testing::ElementsAre("a 4 6"));
+  const auto is_repeat_of_a5 = [](const TrialRequest& request) {
+    return request.environment.pip.at("a").version == "5" && request.reuse == Reuse::never;
+  };
+  EXPECT_EQ(std::ranges::count_if(runner.seen, is_repeat_of_a5), 0);
 }
 
 TEST_F(WholeBisect, RunsAReleaseAgainThatWasReadTooSeldom) {
