@@ -150,14 +150,14 @@ def by_hand(_, folder, program, common, factors):
 
 
 def by_membisect(membisect, folder, program, common, factors):
-    """It is asked only for what the other way gives: no line, newest release or reproducer."""
+    """It is asked only for what the other way gives: no line, newest release, cure or reproducer."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         timed = Path(scratch, "uv")
         timed.write_text(f'#!/bin/bash\nTIMEFORMAT=%R\n{{ time "{UV}" "$@" 2>&3; }} 3>&2 2>>"$0.seconds"\n')
         timed.chmod(0o755)
         good, bad = (",".join(["python=3.11", *pins(common, end)]) for end in ends(factors))
         command = [membisect, "--json", "--state", scratch + "/state", "--good", good, "--bad", bad]
-        command += ["--no-diagnose", "--no-newest", "--no-reduce", "--", "python", program.name]
+        command += ["--no-diagnose", "--no-newest", "--no-cure", "--no-reduce", "--", "python", program.name]
         path = f"{scratch}:{Path(PYTHON).parent}:{os.environ['PATH']}"
         started = time.monotonic()
         ran = subprocess.run(
